@@ -1,0 +1,1 @@
+"""Numba on plain arrays: no labels and no PyMC."""

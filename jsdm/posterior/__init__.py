@@ -1,0 +1,1 @@
+"""What a fit says: its file, latent distributions, odds ratios and predictions."""
