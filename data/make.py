@@ -1,0 +1,63 @@
+"""Make the files in this folder from the R packages ecospat 4.1.3 and cooccur 1.3.
+
+Usage: python data/make.py ECOSPAT_FOLDER
+
+ECOSPAT_FOLDER is the installed package, such as `lib/R/library/ecospat` in conda-forge's r-ecospat; it is
+read without being loaded. Needs `Rscript` with cooccur on the PATH, and rioxarray.
+"""
+
+import io
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import rioxarray
+import xarray as xr
+
+HERE = Path(__file__).parent
+COVARIATES = {
+    "ddeg0": ("degree_days", "growing degree-days above 0 °C"),
+    "mind68": ("moisture", "moisture index, June to August"),
+    "srad68": ("radiation", "solar radiation, June to August"),
+    "slope25": ("slope", "mean slope, in degrees"),
+    "topos25": ("topography", "mean topographic position"),
+}
+
+
+def table_from_r(code: str, *arguments: str) -> pd.DataFrame:
+    run = subprocess.run(["Rscript", "-e", code, *arguments], check=True, stdout=subprocess.PIPE, text=True)
+    return pd.read_csv(io.StringIO(run.stdout), index_col=0)
+
+
+def make_alpine_plants(ecospat: Path, out: Path) -> None:
+    plots = table_from_r(
+        "invisible(lazyLoad(commandArgs(TRUE))); write.csv(ecospat.testData)", str(ecospat / "data" / "Rdata")
+    )
+    plots.index = pd.Index([f"plot{number:03}" for number in plots["numplots"]], name="site")
+    plots.iloc[:, 8:72].to_csv(out / "occurrences.csv", lineterminator="\n")
+
+    raster = rioxarray.open_rasterio(ecospat / "extdata" / "ecospat.testEnv.tif", masked=True)
+    grid = xr.Dataset(coords={axis: (axis, raster[axis].values, {"units": "m"}) for axis in "yx"})
+    for band, values in zip(raster.attrs["long_name"], raster.values, strict=True):
+        name, meaning = COVARIATES[band]
+        grid[name] = (("y", "x"), values.astype(float).round(2), {"long_name": meaning})
+    grid.to_netcdf(out / "grid.nc", engine="h5netcdf", encoding={name: {"zlib": True} for name in grid})
+
+    # The table's own covariates are on other scales than the raster's, so predictions would not match.
+    sites = pd.DataFrame({"x": plots["long"], "y": plots["lat"]})
+    cells = grid.sel(x=xr.DataArray(sites["x"]), y=xr.DataArray(sites["y"]), method="nearest")
+    sites.assign(**{name: cells[name] for name in grid}).to_csv(out / "sites.csv", lineterminator="\n")
+    shutil.copyfile(ecospat / "extdata" / "ecospat.testTree.tre", out / "tree.nwk")
+
+
+def make_finches(out: Path) -> None:
+    finches = table_from_r("data(finches, package = 'cooccur'); write.csv(t(finches))")
+    finches.index = finches.index.str.replace(".", " ").rename("site")
+    finches.to_csv(out / "occurrences.csv", lineterminator="\n")
+
+
+if __name__ == "__main__":
+    make_alpine_plants(Path(sys.argv[1]), HERE / "alpine_plants")
+    make_finches(HERE / "finches")

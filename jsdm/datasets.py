@@ -1,0 +1,55 @@
+"""Example data. Sources, units, credit and licences are in the README of `folder()`."""
+
+import warnings
+from pathlib import Path
+
+import pandas as pd
+import xarray as xr
+
+from .errors import InputNotice
+from .survey import Survey, read_occurrences
+
+__all__ = ["alpine_grid", "alpine_plants", "finches", "folder"]
+
+
+def folder() -> Path:
+    """The folder that holds the example files."""
+    package = Path(__file__).parent
+    # Inside the package once built, beside it in a checkout.
+    return package / "data" if (package / "data").is_dir() else package.parent / "data"
+
+
+def alpine_plants(*, tree: bool = False, min_presences: int = 1) -> Survey:
+    """Plants in 300 plots of the Western Swiss Alps, from the R package ecospat (GPL).
+
+    The sites have `x` and `y` in metres, and the covariates `degree_days`, `moisture`, `radiation`, `slope`
+    and `topography`.
+
+    Parameters
+    ----------
+    tree : bool
+        Whether to add the phylogeny. The 18 species that it lacks are taken as unrelated to all others.
+    min_presences : int
+        Keep species found in at least this many plots. The default keeps 63; 0 adds `Rumex_crispus`, which
+        the source lists but no plot holds.
+    """
+    files = folder() / "alpine_plants"
+    with warnings.catch_warnings(action="ignore", category=InputNotice):
+        return Survey(
+            files / "occurrences.csv",
+            files / "sites.csv",
+            coords=("x", "y"),
+            tree=files / "tree.nwk" if tree else None,
+            unrelated=True,
+            min_presences=min_presences,
+        )
+
+
+def alpine_grid() -> xr.Dataset:
+    """The covariates of `alpine_plants` over (y, x), in cells of 250 m. Cells outside the area are NaN."""
+    return xr.load_dataset(folder() / "alpine_plants" / "grid.nc", engine="h5netcdf")
+
+
+def finches() -> pd.DataFrame:
+    """Darwin's finches, 17 islands by 13 species (Sanderson 2000), from the R package cooccur (GPL-2)."""
+    return read_occurrences(folder() / "finches" / "occurrences.csv")
