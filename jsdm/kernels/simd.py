@@ -1,0 +1,88 @@
+"""Double-precision polynomials, exp and log without branches or library calls, so that loops vectorise."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from numba.extending import intrinsic
+
+step = numba.njit(
+    forceinline=True,
+    error_model="numpy",
+    fastmath={"contract"},
+    no_cpython_wrapper=True,
+    no_cfunc_wrapper=True,
+)
+"""A scalar step that is inlined into its loop and keeps its order of arithmetic whatever the loop's flags."""
+
+_LN2_HIGH, _LN2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
+_ROUNDER = 1.5 * 2.0**52  # Adding it rounds to a whole number, which lands in the lowest bits.
+_SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
+_TWO_52_BITS = int(np.float64(2.0**52).view(np.int64))
+
+
+def polynomial(coefficients: list[float] | list[list[float]]) -> Callable[..., float]:
+    """Make `f((x,))`, or `f((x, y))` from a list of polynomials in y; lowest power first.
+
+    The result works only inside kernels. It is emitted as straight-line code, which vectorises and compiles
+    far sooner than a loop over the coefficients.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def horner(terms: Any, axis: int) -> Any:
+            if not isinstance(terms, list):
+                return context.get_constant(numba.float64, terms)
+            x, total = builder.extract_value(arguments[0], axis), horner(terms[-1], axis + 1)
+            for term in terms[-2::-1]:
+                product = builder.fmul(total, x, flags=["contract"])
+                total = builder.fadd(product, horner(term, axis + 1), flags=["contract"])
+            return total
+
+        return horner(coefficients, 0)
+
+    return intrinsic(lambda _context, point: (numba.float64(point), emit))
+
+
+def _reinterpret(source: Any, target: Any) -> Callable[..., Any]:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(target))
+
+    return intrinsic(lambda _context, value: (target(source), emit))
+
+
+_bits = _reinterpret(numba.float64, numba.int64)
+_from_bits = _reinterpret(numba.int64, numba.float64)
+_exp_series = polynomial([1 / math.factorial(power) for power in range(13)])
+_atanh_series = polynomial([2 / (2 * power + 1) for power in range(10)])
+
+
+@step
+def exp(x: float) -> float:
+    """e to the x, for x up to 500; it underflows gradually to 0."""
+    x = -750.0 if x < -750.0 else x
+    shifted = x * (1 / math.log(2)) + _ROUNDER
+    power = shifted - _ROUNDER
+    rest = (x - power * _LN2_HIGH) - power * _LN2_LOW
+    # Scaling in two stages reaches the subnormal numbers.
+    return _exp_series((rest,)) * _from_bits((_bits(shifted) + (1023 + 256)) << 52) * 2.0**-256
+
+
+@step
+def log(x: float) -> float:
+    """The natural logarithm of a positive normal number; NaN for 0 or less."""
+    bits = _bits(x)
+    power = (bits - _SQRT_HALF_BITS) >> 52
+    mantissa = _from_bits(bits - (power << 52))
+    ratio = (mantissa - 1.0) / (mantissa + 1.0)
+    exponent = _from_bits(_TWO_52_BITS + 2048 + power) - (2.0**52 + 2048)
+    value = exponent * math.log(2) + ratio * _atanh_series((ratio * ratio,))
+    return value if x > 0.0 else math.nan
+
+
+@step
+def log_complement(x: float) -> float:
+    """log(1 - x), with every digit however small x is."""
+    rest = 1.0 - x
+    return log(rest) + ((1.0 - rest) - x) / rest
