@@ -19,7 +19,7 @@ def folder() -> Path:
     return package / "data" if (package / "data").is_dir() else package.parent / "data"
 
 
-def alpine_plants(*, tree: bool = False, min_presences: int = 1) -> Survey:
+def alpine_plants(*, tree: bool = False, min_presences: int = 0) -> Survey:
     """Plants in 300 plots of the Western Swiss Alps, from the R package ecospat (GPL).
 
     The sites have `x` and `y` in metres, and the covariates `degree_days`, `moisture`, `radiation`, `slope`
@@ -30,8 +30,8 @@ def alpine_plants(*, tree: bool = False, min_presences: int = 1) -> Survey:
     tree : bool
         Whether to add the phylogeny. The 18 species that it lacks are taken as unrelated to all others.
     min_presences : int
-        Keep species found in at least this many plots. The default keeps 63; 0 adds `Rumex_crispus`, which
-        the source lists but no plot holds.
+        Keep species found in at least this many plots. The default keeps all 64, among them
+        `Rumex_crispus`, which the source lists but no plot holds.
     """
     files = folder() / "alpine_plants"
     with warnings.catch_warnings(action="ignore", category=InputNotice):
