@@ -17,28 +17,27 @@ from numpy.polynomial import chebyshev
 
 from .jit import kernel
 from .normal import PIVOT, Floats, scaled_tail, unfold
-from .simd import exp, log, log_complement, polynomial, step
+from .simd import align_stack, exp, log, log_complement, polynomial, step
 
-_ROOT_2 = math.sqrt(2)
-_REACH = (_ROOT_2 - 1) / (_ROOT_2 + 1)
+# The cosine of a narrow wedge's angle runs from √½ to 1.
+_MIDDLE, _HALF_WIDTH = (1 + math.sqrt(0.5)) / 2, (1 - math.sqrt(0.5)) / 2
 
 
 def _fit_wedge() -> list[list[float]]:
-    """Interpolate a narrow wedge's area as a polynomial in its angle and its distance.
+    """Interpolate a narrow wedge's scaled area as a polynomial in its angle and the distance of its tip.
 
-    With slope = x / y <= 1, the scaled area is slope / 2π · ∫ exp(-y²(t² - 1)/2) / (slope² + t²) dt from 1
-    to infinity. The angle enters by the Möbius map of slope² that keeps the poles furthest off.
+    For a tip at (x, y) with x <= y, that area is slope / 2π · ∫ exp(-y²(t² - 1)/2) / (slope² + t²) dt from 1
+    to infinity, where slope = x / y. The polynomial leaves out the factor sin(angle) / (distance + PIVOT)².
     """
     angles, distances = chebyshev.chebpts1(14), chebyshev.chebpts1(28)
-    slopes_squared = _ROOT_2 * (1 + _REACH * angles) / (1 - _REACH * angles) - 1
-    y = unfold(distances)[:, None]
-    spacing = 0.125
-    excess = np.exp(np.arange(-60, 20, spacing))  # The trapezoid rule in log(t - 1) is exact to rounding.
-    weights = np.exp(-0.5 * y**2 * excess * (excess + 2)) * excess * spacing / (2 * math.pi)
-    areas = weights @ (1 / (slopes_squared + (1 + excess[:, None]) ** 2)) * (y + PIVOT) ** 2
+    cosine, distance = _MIDDLE + _HALF_WIDTH * angles, unfold(distances)[:, None]
+    spacing = 0.125  # The trapezoid rule in log(t - 1) is exact to rounding.
+    past = np.exp(np.arange(-60, 20, spacing))[:, None, None]
+    heights = np.exp(-0.5 * (distance * cosine) ** 2 * past * (past + 2)) / (cosine**-2 + past * (past + 2))
+    areas = (heights * past).sum(axis=0) * spacing / (2 * math.pi) / cosine * (distance + PIVOT) ** 2
     series = chebyshev.chebfit(angles, chebyshev.chebfit(distances, areas, 27).T, 13)
     # Row i of the result multiplies angle ** i. Dropping the negligible terms leaves a triangle.
-    lengths = [len(chebyshev.chebtrim(row, 1e-12 * areas.min())) for row in series]
+    lengths = [len(chebyshev.chebtrim(row, 2e-12 * areas.min())) for row in series]
     series[np.arange(28) >= np.array(lengths)[:, None]] = 0
     rows = _to_powers(14) @ series @ _to_powers(28).T
     return [np.trim_zeros(row, "b").tolist() for row in rows if row.any()]
@@ -53,15 +52,19 @@ _narrow_wedge = polynomial(_fit_wedge())
 
 
 @step
-def _wedge(x: float, y: float, tail_x: float) -> float:
-    """P(U > x, V > U·y/x)·exp((x² + y²)/2) for independent standard normals, with x, y >= 0."""
+def _wedge(x: float, y: float, tail_x: float, distance: float) -> float:
+    """P(U > x, V > U·y/x)·exp(distance²/2) for independent standard normals, with x, y >= 0.
+
+    A table's two wedges have one distance √(x² + y²), so the compiler does most of this once for both.
+    """
+    shared = 1.0 / (distance * (distance + PIVOT))
+    inverse, scale = shared * (distance + PIVOT), shared * distance
     near, far = (x, y) if x < y else (y, x)
-    slope, scale = near / far, 1.0 / (far + PIVOT)
-    secant = 1.0 + slope * slope
-    angle = (secant - _ROOT_2) / ((secant + _ROOT_2) * _REACH)
-    narrow = _narrow_wedge((angle, 1.0 - 2 * PIVOT * scale)) * slope * scale * scale
+    angle = far * (inverse * (1 / _HALF_WIDTH)) - _MIDDLE / _HALF_WIDTH
+    narrow = _narrow_wedge((angle, 1.0 - 2 * PIVOT * scale)) * (near * (shared * scale))
     # A wide wedge is the quadrant beyond (x, y) less the narrow one.
-    return narrow if x < y else tail_x * scaled_tail(y) - narrow
+    wide = tail_x * scaled_tail(y) - narrow
+    return narrow if x < y else wide
 
 
 @step
@@ -80,7 +83,8 @@ def _arrange(
 def _table(h: float, k: float, rho: float, logs: bool) -> tuple[float, ...]:
     """The four cells or their logarithms, the excess and the log odds ratio."""
     a, b = (abs(h), abs(k)) if abs(h) >= abs(k) else (abs(k), abs(h))
-    a = 1e-100 if a == 0.0 else a  # No ray runs from the origin to itself; any direction has the same limit.
+    # No ray runs from the origin to itself, but every direction has the same limit.
+    a = 1e-100 if a < 1e-100 else a
     turn = 1.0 if (h > 0.0) == (k > 0.0) else -1.0
     r = turn * rho
     # How far each threshold lies beyond its conditional mean at the other threshold, written so that nothing
@@ -89,7 +93,8 @@ def _table(h: float, k: float, rho: float, logs: bool) -> tuple[float, ...]:
     past_a = (b - r * a if r < 0.5 else (b - a) + (1.0 - r) * a) * precision
     past_b = ((a - b) + (1.0 - r) * b) * precision
     tail_a, tail_b = scaled_tail(a), scaled_tail(b)
-    wedge_a, wedge_b = _wedge(a, abs(past_a), tail_a), _wedge(b, past_b, tail_b)
+    distance = math.sqrt(a * a + past_a * past_a)
+    wedge_a, wedge_b = _wedge(a, abs(past_a), tail_a, distance), _wedge(b, past_b, tail_b, distance)
 
     # Each cell is held as a moderate number and an exponent. `corner` is the smaller part of a's margin.
     apart = past_a >= 0.0
@@ -102,23 +107,26 @@ def _table(h: float, k: float, rho: float, logs: bool) -> tuple[float, ...]:
     both, only_a = (corner_at_a, rest) if apart else (rest, corner_at_a)
     only_b = tail_b - both * a_to_b
     either = tail_a * size_a + only_b * size_b
-
-    ratio = (corner / rest if apart else rest / corner) * (1.0 - either) / only_b
-    log_odds_ratio = log(ratio) + (power_corner if apart else -power_corner) - power_b
     excess = (both - tail_a * tail_b * size_b) * size_a
-    # Near independence those two are differences of like numbers, and the first term in r is closer.
+
+    if logs:
+        log_corner, log_rest = power_corner + log(corner), log(rest)
+        both, only_a = (log_corner, log_rest) if apart else (log_rest, log_corner)
+        only_b, neither = power_b + log(only_b), log_complement(either)
+        log_odds_ratio = (both - only_a) + (neither - only_b)
+        both, only_a = power_a + both, power_a + only_a
+    else:
+        above, below = (corner, rest) if apart else (rest, corner)
+        log_odds_ratio = log(above * (1.0 - either) / (below * only_b))
+        log_odds_ratio += (power_corner if apart else -power_corner) - power_b
+        both, only_a, only_b, neither = both * size_a, only_a * size_a, only_b * size_b, 1.0 - either
+
+    # Near independence these two are differences of like numbers, and the first term in r is closer.
     faint = abs(r) * (1.0 + a) < 1e-6
     first_term = r * (1 / (2 * math.pi))
     variances = tail_a * (1.0 - tail_a * size_a) * tail_b * (1.0 - tail_b * size_b)
     log_odds_ratio = first_term / variances if faint else log_odds_ratio
     excess = first_term * size_a * size_b if faint else excess
-
-    if logs:
-        log_corner, log_rest = power_a + power_corner + log(corner), power_a + log(rest)
-        both, only_a = (log_corner, log_rest) if apart else (log_rest, log_corner)
-        only_b, neither = power_b + log(only_b), log_complement(either)
-    else:
-        both, only_a, only_b, neither = both * size_a, only_a * size_a, only_b * size_b, 1.0 - either
     p11, p10, p01, p00 = _arrange(h, k, both, only_a, only_b, neither)
     return p11, p10, p01, p00, turn * excess, turn * log_odds_ratio
 
@@ -135,6 +143,7 @@ def fill_log_tables(
     log_odds_ratio: Floats,
 ) -> None:
     """Write the logarithms of the cells and of the odds ratio. All arrays are 1-D and contiguous."""
+    align_stack()
     for i in range(h.size):
         p11[i], p10[i], p01[i], p00[i], _, log_odds_ratio[i] = _table(h[i], k[i], rho[i], True)
 
@@ -152,5 +161,6 @@ def fill_tables(
     log_odds_ratio: Floats,
 ) -> None:
     """Write the cells, the excess and the log odds ratio. All arrays are 1-D and contiguous."""
+    align_stack()
     for i in range(h.size):
         p11[i], p10[i], p01[i], p00[i], excess[i], log_odds_ratio[i] = _table(h[i], k[i], rho[i], False)

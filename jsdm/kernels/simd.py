@@ -6,6 +6,7 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba.extending import intrinsic
 
 step = numba.njit(
@@ -31,18 +32,44 @@ def polynomial(coefficients: list[float] | list[list[float]]) -> Callable[..., f
     """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def horner(terms: Any, axis: int) -> Any:
+        def evaluate(terms: Any, axis: int) -> Any:
             if not isinstance(terms, list):
                 return context.get_constant(numba.float64, terms)
-            x, total = builder.extract_value(arguments[0], axis), horner(terms[-1], axis + 1)
-            for term in terms[-2::-1]:
-                product = builder.fmul(total, x, flags=["contract"])
-                total = builder.fadd(product, horner(term, axis + 1), flags=["contract"])
-            return total
+            # Estrin's scheme: joining neighbours level by level keeps the chains of dependent steps short.
+            x, values = (
+                builder.extract_value(arguments[0], axis),
+                [evaluate(term, axis + 1) for term in terms],
+            )
+            while len(values) > 1:
+                joined = [
+                    builder.fadd(builder.fmul(high, x, flags=["contract"]), low, flags=["contract"])
+                    for low, high in zip(values[::2], values[1::2], strict=False)
+                ]
+                x, values = builder.fmul(x, x), joined + values[2 * len(joined) :]
+            return values[0]
 
-        return horner(coefficients, 0)
+        return evaluate(coefficients, 0)
 
     return intrinsic(lambda _context, point: (numba.float64(point), emit))
+
+
+@intrinsic
+def align_stack(_context: Any) -> Any:
+    """Call first in a kernel with more constants than registers, which LLVM then keeps on the stack.
+
+    Unaligned, each of them straddles two cache lines in most runs, and the loop takes a third longer.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        zero = context.get_constant(numba.int64, 0)
+        with builder.goto_entry_block():
+            slot = builder.alloca(zero.type)
+        slot.align = 64
+        # An empty instruction that takes the slot's address keeps it from being optimised away.
+        builder.asm(ir.FunctionType(ir.VoidType(), [slot.type]), "", "r", [slot], True)
+        return context.get_dummy_value()
+
+    return numba.void(), emit
 
 
 def _reinterpret(source: Any, target: Any) -> Callable[..., Any]:

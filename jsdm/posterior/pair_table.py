@@ -181,19 +181,20 @@ def _fill_by_factors(h: Floats, k: Floats, rho: Floats, *out: Floats) -> None:
 
 def _elementwise(fill: Callable[..., None], inputs: tuple[ArrayLike, ...], outputs: int) -> list[Floats]:
     """Broadcast the inputs a contiguous chunk at a time, so that nothing but the result is of full size."""
-    with np.nditer(
-        [*inputs, *[None] * outputs],
+    # One allocation has fewer pages to fault in than several.
+    results = np.empty((outputs, *np.broadcast(*inputs).shape))
+    flat, start = results.reshape(outputs, -1), 0
+    for chunk in np.nditer(
+        inputs,
         flags=["external_loop", "buffered", "zerosize_ok"],
-        op_flags=[["readonly", "contig", "aligned"]] * len(inputs)
-        + [["writeonly", "allocate", "contig"]] * outputs,
-        op_dtypes=[np.float64] * (len(inputs) + outputs),
+        op_flags=[["readonly", "contig", "aligned"]] * len(inputs),
+        op_dtypes=[np.float64] * len(inputs),
         order="C",
         buffersize=_CHUNK,
-    ) as chunks:
-        for chunk in chunks:
-            fill(*chunk)
-        results = chunks.operands[len(inputs) :]
-    return [result[()] for result in results]
+    ):
+        fill(*chunk, *flat[:, start : start + chunk[0].size])
+        start += chunk[0].size
+    return list(results)
 
 
 def _checked(mean_a: ArrayLike, mean_b: ArrayLike, rho: ArrayLike) -> tuple[Floats, Floats, Floats]:
