@@ -1,0 +1,30 @@
+"""The command line: a thin layer on the Python interface.
+
+Commands import what they need inside their bodies, so that `--help` answers at once.
+"""
+
+import importlib
+import importlib.util
+
+import typer
+
+from .report import plainly
+
+app = typer.Typer(
+    help="Joint species distribution models, odds-ratio maps and null models for presence-absence surveys.",
+    no_args_is_help=True,
+    add_completion=False,
+    # Without markup, a name such as [red] in a message stays as it was written.
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+@app.callback()
+def _commands() -> None:
+    pass
+
+
+for _name in ("demo", "fit", "map", "null"):
+    if importlib.util.find_spec(f"{__name__}.{_name}"):
+        app.command(_name)(plainly(getattr(importlib.import_module(f"{__name__}.{_name}"), _name)))

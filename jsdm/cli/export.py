@@ -1,0 +1,45 @@
+"""Files that commands write, in which users' text stays text."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..files import replacing
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")
+_RESERVED = re.compile(r"(?i)con|prn|aux|nul|com\d|lpt\d")
+
+
+def file_stems(names: Iterable[Iterable[str]]) -> list[str]:
+    """A file name without suffix for each group of names, such as a pair of species.
+
+    They are safe on any system, hold no folder, and differ from one another even where case is ignored.
+    """
+    stems: dict[str, str] = {}
+    for group in names:
+        # Cut in bytes, which is how file systems count.
+        parts = (re.sub(r"\W+", "_", name).encode()[:80].decode(errors="ignore") for name in group)
+        stem = base = "--".join(part.strip("_") or "unnamed" for part in parts)
+        copy = 1
+        while stem.casefold() in stems or _RESERVED.fullmatch(stem):
+            copy += 1
+            stem = f"{base}-{copy}"
+        stems[stem.casefold()] = stem
+    return list(stems.values())
+
+
+def write_csv(table: "pd.DataFrame", path: Path) -> None:
+    """Write a table's columns, whole or not at all. Text that a spreadsheet would run gets a leading '."""
+    table = table.rename(columns=_as_text)
+    for name in table.select_dtypes(exclude=["number", "bool", "datetime", "datetimetz"]):
+        table[name] = table[name].astype("category").map(_as_text, na_action="ignore")
+    with replacing(path) as partial:
+        table.to_csv(partial, index=False)
+
+
+def _as_text(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell

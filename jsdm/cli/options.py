@@ -1,0 +1,66 @@
+"""The reader's options, declared once for every command that reads a table."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import typer
+
+_ANY_TABLE: dict[str, tuple[Any, str]] = {
+    "site": (list[str], "Column of site labels. Repeat it to join several, such as plot and year."),
+    "sheet": (str, "Excel sheet to read."),
+    "header": (str, "Line of the column names, counting from 1, or 'none'."),
+    "separator": (str, "Character between the fields, or 'tab'."),
+    "encoding": (str, "Encoding, if not UTF-8, UTF-16 or Windows-1252."),
+    "decimal": (str, "'.' or ',': the decimal mark, where a number such as 1,234 leaves doubt."),
+    "na": (list[str], "A code for a missing value, such as -999. Repeatable."),
+    "categorical": (list[str], "A column to read as categories. Repeatable."),
+    "drop": (list[str], "A row or column to leave out. Repeatable."),
+}
+_COMMUNITY: dict[str, tuple[Any, str]] = {
+    "species": (list[str], "The column of species names, or a species to keep. Repeatable."),
+    "min_presences": (int, "Keep the species found at this many sites or more."),
+    "species_in": (str, "'rows' or 'columns': where the species of a wide table are."),
+    "value": (str, "Column of counts or cover in a long table, or 'none'."),
+    "covariates": (list[str], "A column that describes sites and is not a species. Repeatable."),
+    "present": (list[str], "A mark that means present. Repeatable."),
+    "absent": (list[str], "A mark that means absent. Repeatable."),
+    "missing": (str, "What blank cells mean: 'absent', 'unsurveyed' or 'present'."),
+}
+
+type Command = Callable[..., None]
+
+
+def reads_occurrences(command: Command) -> Command:
+    """Give a command the options of `read_occurrences`. Those that were used reach it as a dict, `reader`."""
+    return _with_options(command, _COMMUNITY | _ANY_TABLE)
+
+
+def reads_table(command: Command) -> Command:
+    """Give a command the options of `read_table`. Those that were used reach it as a dict, `reader`."""
+    return _with_options(command, _ANY_TABLE)
+
+
+def _with_options(command: Command, options: dict[str, tuple[Any, str]]) -> Command:
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        given = {name: arguments.pop(name) for name in options}
+        command(**arguments, reader={name: value for name, value in given.items() if value not in (None, [])})
+
+    parameters = [
+        p for p in inspect.signature(command, eval_str=True).parameters.values() if p.name != "reader"
+    ]
+    parameters += [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=typer.Option(None, help=text),
+            annotation=kind | None,
+        )
+        for name, (kind, text) in options.items()
+    ]
+    # Typer reads a command's options from these two.
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {p.name: p.annotation for p in parameters}
+    return run

@@ -1,0 +1,67 @@
+"""What commands say on the terminal, and the status that they exit with."""
+
+import functools
+import re
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import typer
+
+from ..errors import ConvergenceWarning, InputError, InputNotice
+
+BAD_INPUT = 2  # As for a mistyped option.
+NOT_CONVERGED = 3
+INTERRUPTED = 130
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# Quoted names are matched too, so that what looks like an argument inside one is left alone.
+_ARGUMENT = re.compile(
+    r"""(?<!\w)'[^'\n]*'|\b(?P<name>[a-z_]+)=(?P<value>True|"[^"]*"|'[^']*'|\([^()]*\)|\d+)?"""
+)
+
+
+def say(text: object = "", *, err: bool = False) -> None:
+    """Print text as it is, but for control characters, which a terminal would obey."""
+    stream = sys.stderr if err else sys.stdout
+    shown = _CONTROL.sub(lambda found: repr(found[0])[1:-1], str(text))
+    encoding = stream.encoding or "utf-8"
+    print(shown.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+
+
+def plainly(command: Callable[..., None]) -> Callable[..., None]:
+    """Make a command print notices as plain lines, and end on bad input with a message and no traceback."""
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        def tell(kind: str, message: object) -> None:
+            say(f"{kind}: {_with_flags(str(message), set(arguments))}", err=True)
+
+        with warnings.catch_warnings():
+            for category in (InputNotice, ConvergenceWarning):
+                warnings.simplefilter("default", category)
+            warnings.showwarning = lambda message, category, *_, **__: tell(
+                "Note" if issubclass(category, InputNotice) else "Warning", message
+            )
+            try:
+                command(**arguments)
+            except BrokenPipeError:
+                raise
+            except (InputError, OSError, MemoryError) as error:
+                tell("Error", str(error) or "There is not enough memory.")
+                raise typer.Exit(BAD_INPUT) from None
+
+    return run
+
+
+def _with_flags(message: str, options: set[str]) -> str:
+    """Spell the Python arguments in a message, such as `missing="absent"`, as this command's options."""
+
+    def flag(found: re.Match[str]) -> str:
+        if found["name"] not in options:
+            return found[0]
+        value = (found["value"] or "").removeprefix("True").strip('()"').replace("', '", "' '")
+        return f"--{found['name'].replace('_', '-')} {value}".rstrip()
+
+    return _ARGUMENT.sub(flag, message)
