@@ -80,7 +80,7 @@ def _arrange(
 
 
 @step
-def _table(h: float, k: float, rho: float, logs: bool) -> tuple[float, ...]:
+def table(h: float, k: float, rho: float, logs: bool) -> tuple[float, ...]:
     """The four cells or their logarithms, the excess and the log odds ratio."""
     a, b = (abs(h), abs(k)) if abs(h) >= abs(k) else (abs(k), abs(h))
     # No ray runs from the origin to itself, but every direction has the same limit.
@@ -145,7 +145,7 @@ def fill_log_tables(
     """Write the logarithms of the cells and of the odds ratio. All arrays are 1-D and contiguous."""
     align_stack()
     for i in range(h.size):
-        p11[i], p10[i], p01[i], p00[i], _, log_odds_ratio[i] = _table(h[i], k[i], rho[i], True)
+        p11[i], p10[i], p01[i], p00[i], _, log_odds_ratio[i] = table(h[i], k[i], rho[i], True)
 
 
 @kernel
@@ -163,4 +163,4 @@ def fill_tables(
     """Write the cells, the excess and the log odds ratio. All arrays are 1-D and contiguous."""
     align_stack()
     for i in range(h.size):
-        p11[i], p10[i], p01[i], p00[i], excess[i], log_odds_ratio[i] = _table(h[i], k[i], rho[i], False)
+        p11[i], p10[i], p01[i], p00[i], excess[i], log_odds_ratio[i] = table(h[i], k[i], rho[i], False)

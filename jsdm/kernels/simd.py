@@ -9,13 +9,9 @@ import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
-step = numba.njit(
-    forceinline=True,
-    error_model="numpy",
-    fastmath={"contract"},
-    no_cpython_wrapper=True,
-    no_cfunc_wrapper=True,
-)
+_NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+step = numba.njit(forceinline=True, error_model="numpy", fastmath={"contract"}, **_NO_WRAPPERS)
 """A scalar step that is inlined into its loop and keeps its order of arithmetic whatever the loop's flags."""
 
 _LN2_HIGH, _LN2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
@@ -53,8 +49,7 @@ def polynomial(coefficients: list[float] | list[list[float]]) -> Callable[..., f
     return intrinsic(lambda _context, point: (numba.float64(point), emit))
 
 
-@intrinsic
-def align_stack(_context: Any) -> Any:
+def _align_stack(_context: Any) -> Any:
     """Call first in a kernel with more constants than registers, which LLVM then keeps on the stack.
 
     Unaligned, each of them straddles two cache lines in most runs, and the loop takes a third longer.
@@ -70,6 +65,9 @@ def align_stack(_context: Any) -> Any:
         return context.get_dummy_value()
 
     return numba.void(), emit
+
+
+align_stack: Callable[..., None] = intrinsic(_align_stack)
 
 
 def _reinterpret(source: Any, target: Any) -> Callable[..., Any]:

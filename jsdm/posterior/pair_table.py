@@ -184,7 +184,7 @@ def _elementwise(fill: Callable[..., None], inputs: tuple[ArrayLike, ...], outpu
     # One allocation has fewer pages to fault in than several.
     results = np.empty((outputs, *np.broadcast(*inputs).shape))
     flat, start = results.reshape(outputs, -1), 0
-    for chunk in np.nditer(
+    for chunk in np.nditer(  # type: ignore[call-overload]  # NumPy's stubs misspell "contig".
         inputs,
         flags=["external_loop", "buffered", "zerosize_ok"],
         op_flags=[["readonly", "contig", "aligned"]] * len(inputs),
