@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError, listed, require_known
+from .cells import Cells
 
 EARTH_RADIUS_KM = 6371.0088
 LONGITUDE = re.compile(r"(?i)(.*[^a-z]|decimal)?(lon|long|lng|longitude)([^a-z].*)?")
@@ -46,6 +47,11 @@ class Coordinates:
             A row that lacks either coordinate is all NaN.
         """
         require_known(self.columns, table.columns, "coordinate column")
+        systems = {str(crs).upper() for crs in (self.crs, table.attrs.get("crs"))}
+        if not self.spherical and len(systems) == 2 and all(crs.startswith("EPSG:") for crs in systems):
+            raise InputError(
+                f"These rows are in {table.attrs['crs']} but the survey is in {self.crs}. Reproject them first."
+            )
         xy = np.column_stack([_as_numbers(table[name]) for name in self.columns])
         xy[np.isnan(xy).any(axis=1)] = np.nan
         if not self.spherical:
@@ -64,11 +70,17 @@ class Coordinates:
 
 
 def locate(
-    sites: pd.DataFrame, coords: Sequence[str] | None, lonlat: Sequence[str] | None, crs: object
+    sites: pd.DataFrame,
+    coords: Sequence[str] | None,
+    lonlat: Sequence[str] | None,
+    crs: object,
+    source: Cells,
 ) -> Coordinates | None:
     """Check the user's coordinate arguments against the site table."""
     if coords is not None and lonlat is not None:
         raise InputError("Give either coords= for a plane or lonlat= for degrees, not both.")
+    if source.geometry and coords is None and lonlat is None:
+        coords, lonlat = (None, source.geometry) if source.geometry[0] == "lon" else (source.geometry, None)
     names = lonlat if coords is None else coords
     if names is None:
         if crs is not None:
@@ -77,6 +89,7 @@ def locate(
     if np.shape(names) != (2,) or len(set(names)) != 2:
         raise InputError("coords= and lonlat= name two columns of the site table, such as ('x', 'y').")
     x, y = map(str, names)
+    crs = source.crs if crs is None and (x, y) == source.geometry else crs
     system = None if crs is None else f"EPSG:{crs}" if str(crs).isdigit() else str(crs)
     found = Coordinates((x, y), spherical=coords is None, crs=system)
     swapped = LATITUDE.fullmatch(x) and LONGITUDE.fullmatch(y)

@@ -2,12 +2,20 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
-from ..errors import InputError, listed
+from ..errors import InputError, listed, require_known
+
+_LABEL_NAMES = {
+    "site": re.compile(
+        r"(?i)(site|plot|station|sample|relev[eé]|quadrat|island|locality|location|transect)s?"
+        r"([ _.]?(id|no|nr|number|name|code)\.?)?|id"
+    ),
+    "species": re.compile(r"(?i)(species|taxon|taxa)([ _.]?name)?|(scientific|latin)[ _.]?name"),
+}
 
 
 def match(wanted: Iterable[object], offered: Iterable[object]) -> np.ndarray:
@@ -30,6 +38,29 @@ def require_unique(labels: pd.Index, what: str, remedy: str) -> None:
         raise InputError(f"Duplicate {what}: {listed(labels[labels.duplicated()].unique())}. {remedy}")
 
 
+def row_labels(table: pd.DataFrame, columns: Sequence[str], what: str) -> pd.Index:
+    """The labels in one column, or those of several joined. Text is trimmed, and a missing label is blank."""
+    require_known(columns, table.columns, f"column of {what} labels")
+    parts = [table[name] for name in columns]
+    if len(parts) == 1 and parts[0].dtype.kind in "iufM" and not parts[0].hasnans:
+        return pd.Index(parts[0] if parts[0].dtype.kind == "M" else parts[0].to_numpy(), name=what)
+    texts = [part.astype("str").str.strip().fillna("") for part in parts]
+    return pd.Index(texts[0].str.cat(texts[1:], sep=" | ") if texts[1:] else texts[0], name=what)
+
+
+def named_like(columns: Iterable[str], what: str) -> list[str]:
+    """The columns whose names say that they label sites, or species; the plainest name first."""
+    found = [name for name in columns if _LABEL_NAMES[what].fullmatch(name)]
+    return sorted(found, key=lambda name: name.lower() != what)
+
+
+def are_row_numbers(table: pd.DataFrame, columns: Sequence[str]) -> bool:
+    """Whether labels are nameless whole numbers, which give way to a real column of labels."""
+    if list(columns) != [""]:
+        return False
+    return table[""].dtype.kind in "iu" or bool(table[""].astype("str").str.fullmatch("[0-9]+").all())
+
+
 def _match_unique(ours: pd.Index, theirs: pd.Index) -> np.ndarray:
     single = np.flatnonzero(~theirs.duplicated(keep=False))
     positions = np.append(single, -1)[theirs[single].get_indexer(ours)]
@@ -40,5 +71,7 @@ def _match_unique(ours: pd.Index, theirs: pd.Index) -> np.ndarray:
 def _plain_spelling(label: str) -> str:
     if number := re.fullmatch(r"0*(\d+)(\.0+)?", label):
         return number[1]
+    if re.fullmatch(r"[-\d.]+", label):
+        return label
     # R's make.names and tree programs turn spaces and brackets into dots and underscores.
     return re.sub(r"[\s_.()'-]+", " ", unicodedata.normalize("NFC", label)).strip()

@@ -1,25 +1,145 @@
-"""Community tables."""
+"""Community tables, as ecologists save them, read as presences and absences."""
 
-from typing import Any, TypedDict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Literal, Unpack
 
+import numpy as np
 import pandas as pd
 
-from ..errors import InputError
-from .cells import read_cells
+from ..errors import InputError, listed, require_known, warn
+from .cells import Cells, FileOptions, about, read_cells
+from .layouts import Community, Reading, pick_species, read_layout
+from .tables import require_choice
+from .values import UNSURVEYED, as_list, read_amounts
+
+type Names = str | Sequence[str] | pd.Index | None
 
 
-class ReaderOptions(TypedDict, total=False):
-    species_in: str | None
+class ReaderOptions(FileOptions, total=False):
+    """The options of `read_occurrences`, which describes each."""
+
+    species: Names
+    min_presences: int
+    species_in: Literal["rows", "columns"] | None
+    site: Names
+    value: str | None
+    covariates: Names
+    drop: object
+    present: object
+    absent: object
+    na: object
+    missing: Literal["absent", "unsurveyed", "present"] | None
+    decimal: str | None
 
 
-def read_occurrences(source: Any, **options: Any) -> pd.DataFrame:
-    """Read a community table as sites by species, holding 0, 1 or NaN."""
-    table = read_cells(source)
-    if "species" in table:
-        table = table.set_index("species").T
-    elif "site" in table:
-        table = table.set_index("site")
-    table = table.astype(float).rename(columns=str).rename_axis(index="site", columns="species")
-    if (table < 0).any(axis=None):
-        raise InputError("The occurrences hold negative values.")
-    return (table > 0).astype(float).where(table.notna())
+def read_occurrences(source: Any, **options: Unpack[ReaderOptions]) -> pd.DataFrame:
+    """Read a community table, wide or long, as presences and absences.
+
+    Most tables need no option. Where one is ambiguous, the error names the option that settles it.
+
+    Parameters
+    ----------
+    source : path, DataFrame, GeoDataFrame, xarray object, array or nested list
+        A file is CSV, TSV or Excel, compressed or not. Anything above zero is a presence, and so are `TRUE`,
+        `x` and Braun-Blanquet codes. `NA` is an unsurveyed cell.
+    species : str or list of str, optional
+        The species to keep, or the column that holds their names, or both in one list.
+    min_presences : int, optional
+        Keep the species found at this many sites or more.
+    species_in : {"rows", "columns"}, optional
+        Where a wide table has its species. Columns, unless its labels are headed `species` or `taxon`.
+    site : str or list of str, optional
+        The column of site labels. Several are joined, which keeps visits to one plot apart.
+    value : str, optional
+        A long table's column of counts or cover, or "none" if every record is a presence.
+    covariates : str or list of str, optional
+        Columns that describe the sites and are not species.
+    drop : str or list, optional
+        Rows and columns to leave out, by label.
+    present, absent, na : str or list, optional
+        Marks or numbers that mean present, absent and unsurveyed.
+    missing : {"absent", "unsurveyed", "present"}, optional
+        What blank cells mean, or what `NA` means in a table without blanks.
+    decimal : {".", ","}, optional
+        The decimal mark, where a number such as `1,234` leaves doubt.
+    sheet : str, optional
+        The sheet of a workbook that has several.
+    header : int or "none", optional
+        The line of the column names, counting from 1.
+    separator, encoding : str, optional
+        The character between fields, and an encoding other than UTF-8, UTF-16 or Windows-1252.
+
+    Returns
+    -------
+    DataFrame
+        Sites by species, holding 1.0, 0.0, and NaN for unsurveyed cells.
+    """
+    return read_community(source, options).table
+
+
+def read_community(source: Any, options: ReaderOptions, site_table: Cells | None = None) -> Community:
+    """`read_occurrences`, keeping what a `Survey` also needs. The site table helps to tell what is what."""
+    require_known(options, ReaderOptions.__optional_keys__, "option")
+    require_choice("species_in", options.get("species_in"), ("rows", "columns"))
+    require_choice("missing", options.get("missing"), ("absent", "unsurveyed", "present"))
+    require_choice("decimal", options.get("decimal"), (".", ","))
+    cells = read_cells(source, **file_options(options))
+    with about(cells.path):
+        reading = _reading(cells, options, site_table)
+        community = read_layout(cells, reading)
+        amounts = community.table
+        amounts = amounts.set_axis(amounts.columns.astype("str"), axis=1)
+        if reading.species:
+            amounts = amounts[pick_species(amounts.columns, reading.species)]
+        if amounts.empty:
+            raise InputError(f"The table has {len(amounts):,} sites and {amounts.shape[1]:,} species.")
+        if least := options.get("min_presences"):
+            presences = (amounts > 0).sum()
+            if presences.max() < least:
+                raise InputError(f"No species has min_presences={least}; the most is {presences.max():,}.")
+            amounts = amounts.loc[:, presences >= least]
+
+    values = amounts.to_numpy()
+    if ((values > 0) & (values != 1)).any():
+        warn(
+            f"Amounts above zero were read as presences, for {amounts.shape[1]:,} species: "
+            f"{listed(amounts.columns)}."
+        )
+    presence = np.where(values == UNSURVEYED, np.nan, values > 0)
+    return replace(community, table=pd.DataFrame(presence, amounts.index, amounts.columns, copy=False))
+
+
+def file_options(options: ReaderOptions) -> Any:
+    """Those of the options that `read_cells` takes."""
+    return {name: given for name, given in options.items() if name in FileOptions.__optional_keys__}
+
+
+def _reading(cells: Cells, options: ReaderOptions, site_table: Cells | None) -> Reading:
+    table = cells.table
+    present, absent, na = (as_list(options.get(name)) for name in ("present", "absent", "na"))
+    if twice := set(present) & set(absent) | set(na) & {*present, *absent}:
+        raise InputError(f"{listed(sorted(twice))} can be in only one of present=, absent= and na=.")
+    marks = dict.fromkeys(present, 1.0) | dict.fromkeys(absent, 0.0) | dict.fromkeys(na, UNSURVEYED)
+
+    species, site = as_list(options.get("species")), as_list(options.get("site"))
+    if options.get("species") is not None and not species:
+        raise InputError("species= is empty.")
+    # The first name is the column of names if it holds text, or if the other options imply such a column.
+    column = species[0] if species and species[0] in table else None
+    if column and not (options.get("value") or options.get("species_in") == "rows"):
+        amounts = pd.Series(read_amounts(table[[column]], marks, None)[:, 0])
+        column = column if amounts.isna().mean() > 0.5 else None
+    return Reading(
+        site=site,
+        species_column=column,
+        species=species[1:] if column else species,
+        species_in=options.get("species_in"),
+        value=options.get("value"),
+        covariates=[*as_list(options.get("covariates")), *(cells.geometry or ())],
+        drop=as_list(options.get("drop")),
+        marks=marks,
+        missing=options.get("missing"),
+        decimal=options.get("decimal"),
+        site_table=site_table,
+    )

@@ -8,15 +8,20 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError, listed
-from .cells import read_text
+from .cells import about, read_cells
 from .labels import match, require_unique
-from .tables import read_table
+from .lines import read_text
+from .tables import label_columns, typed_table
 
 MAX_TREE_BYTES = 20_000_000
 MAX_TREE_DEPTH = 800
 
+_TABLE_FILE = re.compile(r"(?i)\.(csv|tsv|xls[xmb]?|ods)(\.\w+)?$")
 
-def read_phylogeny(tree: Any, species: pd.Index, *, unrelated: bool = False) -> pd.DataFrame:
+
+def read_phylogeny(
+    tree: Any, species: pd.Index, *, unrelated: bool = False, encoding: str | None = None
+) -> pd.DataFrame:
     """The correlation between species under Brownian motion along a tree.
 
     Parameters
@@ -33,15 +38,19 @@ def read_phylogeny(tree: Any, species: pd.Index, *, unrelated: bool = False) -> 
     text = ""
     if isinstance(tree, str) and tree.rstrip().endswith((";", ")")):
         text = tree
-    elif isinstance(tree, str | os.PathLike) and not re.search(r"(?i)\.(csv|tsv|xls.?|ods)\b", str(tree)):
-        text = read_text(tree, limit=MAX_TREE_BYTES)
-    if text:
+    elif isinstance(tree, str | os.PathLike) and not _TABLE_FILE.search(os.fspath(tree)):
+        with about(os.fspath(tree)):
+            text = read_text(tree, encoding, MAX_TREE_BYTES)
+    # Every Newick tree has a bracket, so a file without one can only be a matrix.
+    if "(" in text:
         root = _parse(text)
         tips = list(root.leaf_iter())
         found = _find(species, [tip.label or "" for tip in tips], unrelated)
         known = _along_tree(root, [tips[i] for i in found[found >= 0]])
     else:
-        matrix = read_table(tree, rows="species")
+        cells = read_cells(tree, encoding=encoding)
+        with about(cells.path):
+            matrix = typed_table(cells, label_columns(cells, "species", species), "species")
         found = _find(species, list(matrix.index), unrelated)
         known = _from_matrix(matrix.iloc[found[found >= 0]])
     correlation = np.eye(len(species))

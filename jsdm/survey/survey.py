@@ -1,50 +1,149 @@
 """A survey: occurrences, and what is known of their sites and species."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
-from ..errors import InputError, listed
+from ..errors import listed, require_known, warn
+from .cells import read_cells
 from .coordinates import Coordinates, locate
-from .labels import match
-from .occurrences import read_occurrences
+from .joining import join_sites, join_traits
+from .occurrences import Names, ReaderOptions, file_options, read_community
 from .phylogeny import read_phylogeny
-from .storage import table_from_dataset, table_to_dataset
-from .tables import read_table
+from .tables import require_choice
+from .values import as_list
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 class Survey:
-    """Occurrences, and what is known of their sites and species."""
+    """Occurrences, and what is known of their sites and species. Print it to see what was understood.
+
+    Tables are matched by label, never by position, and no site is left out unasked.
+
+    Parameters
+    ----------
+    occurrences : path or table
+        The community table, in any form that `read_occurrences` takes.
+    sites : path or table, optional
+        Covariates and coordinates, one row a site. A GeoDataFrame brings its coordinates and their system.
+        If the covariates stand beside the species, leave this out and name them with `covariates=`.
+    coords : (str, str), optional
+        The columns of x and y on a plane, in any unit.
+    lonlat : (str, str), optional
+        The columns of longitude and latitude in degrees, instead of `coords`.
+    crs : str or int, optional
+        The coordinate reference system, such as "EPSG:21781".
+    traits : path or table, optional
+        One row a species. Rows for other species are ignored.
+    tree : path, str or table, optional
+        A Newick tree with branch lengths, or a correlation matrix. Tips for other species are pruned.
+    unrelated : bool
+        Take species that the tree lacks as unrelated to all others, rather than refusing them.
+    unlisted : {"absent", "unsurveyed", "drop"}, optional
+        What to make of sites that only the site table has: empty sites, unsurveyed ones, or none.
+    categorical : str or list of str, optional
+        Covariates and traits to read as categories even if they hold numbers.
+    **options
+        Those of `read_occurrences`, such as `species=` and `min_presences=`. `site`, `drop`, `na`, `decimal`
+        and `encoding` also apply to the other tables.
+
+    Attributes
+    ----------
+    occurrences : DataFrame
+        Sites by species: 1.0, 0.0, or NaN where unsurveyed.
+    sites : DataFrame
+        The site table, in the same order. It may have no columns.
+    coordinates : Coordinates or None
+    traits, phylogeny : DataFrame or None
+        The traits, and the correlation between species along the tree, in the order of the species.
+    """
+
+    occurrences: pd.DataFrame
+    sites: pd.DataFrame
+    coordinates: Coordinates | None = None
+    traits: pd.DataFrame | None = None
+    phylogeny: pd.DataFrame | None = None
 
     def __init__(
         self,
         occurrences: Any,
         sites: Any = None,
         *,
-        coords: Any = None,
-        lonlat: Any = None,
-        crs: Any = None,
+        coords: Sequence[str] | None = None,
+        lonlat: Sequence[str] | None = None,
+        crs: object = None,
         traits: Any = None,
         tree: Any = None,
         unrelated: bool = False,
-        species: Any = None,
-        min_presences: int = 0,
-        **options: Any,
+        unlisted: Literal["absent", "unsurveyed", "drop"] | None = None,
+        categorical: Names = None,
+        **options: Unpack[ReaderOptions],
     ) -> None:
-        table = read_occurrences(occurrences, **options)
-        table = table if species is None else table[list(species)]
-        self.occurrences = table = table.loc[:, table.sum() >= min_presences]
-        self.sites = table[[]] if sites is None else _aligned(read_table(sites), table.index)
-        self.coordinates = locate(self.sites, coords, lonlat, crs)
-        self.traits = None if traits is None else _aligned(read_table(traits, rows="species"), table.columns)
-        self.phylogeny = None if tree is None else read_phylogeny(tree, table.columns, unrelated=unrelated)
+        require_choice("unlisted", unlisted, ("absent", "unsurveyed", "drop"))
+        encoding = options.get("encoding")
+        cells = read_cells(occurrences, **file_options(options))
+        site_cells = None if sites is None else read_cells(sites, encoding=encoding)
+        covariates = as_list(options.get("covariates"))
+        require_known(covariates, cells.table.columns, "column in covariates=")
+        options["covariates"] = [*covariates, *as_list(coords), *as_list(lonlat)]
+        community = read_community(cells, options, site_cells)
 
-    def to_datatree(self) -> xr.DataTree:
+        typing = {name: options.get(name) for name in ("decimal", "na", "drop")} | {
+            "categorical": categorical
+        }
+        self.occurrences, self.sites = join_sites(community, cells, site_cells, unlisted, typing)
+        self.coordinates = locate(self.sites, coords, lonlat, crs, site_cells or cells)
+        species = self.occurrences.columns
+        if traits is not None:
+            self.traits = join_traits(species, read_cells(traits, encoding=encoding), typing)
+        if tree is not None:
+            self.phylogeny = read_phylogeny(tree, species, unrelated=unrelated, encoding=encoding)
+        columns = [*self.sites.columns, *([] if self.traits is None else self.traits.columns)]
+        require_known(as_list(categorical), columns, "column in categorical=")
+
+        share = self.occurrences.mean().fillna(0)
+        for where, names in (("no site", species[share == 0]), ("every site", species[share == 1])):
+            if len(names):
+                warn(
+                    f"{len(names):,} species found at {where}: {listed(names, 20)}. The survey says nothing "
+                    "of their associations; species= and min_presences= leave species out."
+                )
+
+    def __repr__(self) -> str:
+        cells, species = self.occurrences.to_numpy(), self.occurrences.columns
+        presences, missing = int((cells == 1).sum()), int(np.isnan(cells).sum())
+        fill = presences / max(cells.size - missing, 1)
+        lines = {
+            "sites": listed(self.sites.index[:4], 4) + ", ..." * (len(self.sites) > 4),
+            "species": listed(species, 4),
+            "presences": f"{presences:,} (fill {fill:.1%}); {missing:,} of {cells.size:,} cells unsurveyed",
+        }
+        place = self.coordinates
+        if place is not None:
+            extent = ", ".join(f"{name} {_span(self.sites[name])}" for name in place.columns)
+            system = ["degrees" if place.spherical else "planar", *([place.crs[:40]] if place.crs else [])]
+            lines["extent"] = f"{extent} ({', '.join(system)})"
+        lines["covariates"] = _described(self.sites.drop(columns=list(place.columns) if place else []))
+        if self.traits is not None:
+            lines["traits"] = _described(self.traits)
+        if self.phylogeny is not None:
+            related = int(((self.phylogeny != 0).sum() > 1).sum())
+            lines["phylogeny"] = f"{related:,} species are related to another"
+        title = f"Survey of {len(cells):,} sites and {len(species):,} species"
+        return "\n".join([title, *(f"  {name:<12}{text}" for name, text in lines.items())])
+
+    def to_datatree(self) -> "xr.DataTree":
         """The survey as a tree that NetCDF can hold. `Survey.from_datatree` restores it exactly."""
+        import xarray as xr
+
+        from .storage import table_to_dataset
+
         cells = self.occurrences.fillna(-1).to_numpy(dtype=np.int8)
         groups = {
             "occurrences": xr.Dataset(
@@ -65,15 +164,16 @@ class Survey:
         return xr.DataTree.from_dict(groups)
 
     @classmethod
-    def from_datatree(cls, tree: xr.DataTree) -> Self:
+    def from_datatree(cls, tree: "xr.DataTree") -> Self:
         """Restore a survey from `to_datatree`, without reading or warning again."""
+        from .storage import table_from_dataset
+
         survey = cls.__new__(cls)
         groups = {name: node.to_dataset(inherit=False) for name, node in tree.children.items()}
         species = pd.Index(tree["occurrences"]["species"].to_numpy(), dtype="str", name="species")
         survey.sites = table_from_dataset(groups["sites"])
         cells = groups["occurrences"]["present"].to_numpy()
         survey.occurrences = pd.DataFrame(np.where(cells < 0, np.nan, cells), survey.sites.index, species)
-        survey.coordinates = survey.traits = survey.phylogeny = None
         if system := json.loads(groups["sites"].attrs.get("coordinate_system", "null")):
             survey.coordinates = Coordinates(tuple(system["columns"]), system["spherical"], system["crs"])
         if "traits" in groups:
@@ -83,8 +183,21 @@ class Survey:
         return survey
 
 
-def _aligned(table: pd.DataFrame, labels: pd.Index) -> pd.DataFrame:
-    found = match(labels, table.index)
-    if (found < 0).any():
-        raise InputError(f"No row for {labels.name} {listed(labels[found < 0])}.")
-    return table.iloc[found].set_axis(labels)
+def _span(column: pd.Series) -> str:
+    form = {"M": "%Y-%m-%d", "f": ".7g"}.get(column.dtype.kind, "")
+    return f"{column.min():{form}} to {column.max():{form}}" if column.notna().any() else "unknown"
+
+
+def _described(table: pd.DataFrame, most: int = 20) -> str:
+    """A line for each column: its type, its range or levels, and how much of it is missing."""
+    lines = []
+    for name in table.columns[:most]:
+        column = table[name]
+        if column.dtype.kind in "iufM":
+            text = f"{'date' if column.dtype.kind == 'M' else 'number'}, {_span(column)}"
+        else:
+            levels = column.dropna().drop_duplicates().sort_values()
+            text = f"{len(levels):,} categories, {listed(levels[:4], 4)[:80]}" + ", ..." * (len(levels) > 4)
+        lines.append(f"{name}: {text}" + f"; {column.isna().sum():,} missing" * column.hasnans)
+    lines += [f"and {table.shape[1] - most:,} more"] * (table.shape[1] > most)
+    return ("\n" + " " * 14).join(lines) or "none"

@@ -1,0 +1,88 @@
+"""Joining the site table and the traits to the occurrences, by label."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import InputError, listed, warn
+from .cells import Cells, about
+from .labels import match, row_labels
+from .layouts import Community
+from .strays import is_total
+from .tables import label_columns, require_labels, typed_table
+
+
+def join_sites(
+    community: Community,
+    source: Cells,
+    site_table: Cells | None,
+    unlisted: str | None,
+    typing: dict[str, Any],
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The occurrences and their site table, with the same rows in the same order."""
+    occurrences, keys = community.table, community.site_columns
+    beside = occurrences[[]] if community.beside is None else community.beside
+    with about(source.path):
+        cells = replace(source, table=beside.assign(**{"": occurrences.index}))
+        own = typed_table(cells, [""], "site", **typing)
+    if site_table is None:
+        return occurrences, own
+    if not community.labelled:
+        raise InputError(
+            "The occurrences have no site labels, and tables are never matched by position. Give both tables "
+            "a column called 'site', or name the column of labels with site=."
+        )
+
+    # Visits keyed by plot and year may share a site table that is keyed by plot alone.
+    shared = [name for name in keys if name and name in site_table.table] if len(keys) > 1 else []
+    wanted = row_labels(beside, shared, "site") if shared else occurrences.index
+    with about(site_table.path):
+        columns = shared or label_columns(site_table, "site", wanted, hint=keys[0] if keys else "")
+        table = typed_table(site_table, columns, "site", **typing)
+        found = _rows_for(
+            wanted, table, "the site table", "site= names the column of labels; drop= leaves sites out."
+        )
+    sites = table.iloc[found].set_axis(occurrences.index)
+    sites = pd.concat([sites, own.drop(columns=sites.columns, errors="ignore")], axis=1)
+
+    extra = table[~np.isin(np.arange(len(table)), found)]
+    if (totals := is_total(extra.index)).any():
+        warn(f"Left out the row {listed(extra.index[totals])} of the site table.")
+        extra = extra[~totals]
+    if not len(extra) or unlisted == "drop":
+        return occurrences, sites
+    if unlisted is None:
+        raise InputError(
+            f"{len(extra):,} sites are only in the site table: {listed(extra.index)}. If nothing was found there, "
+            'give unlisted="absent"; otherwise unlisted="unsurveyed", or unlisted="drop" to leave them out.'
+        )
+    if extra.index.dtype != sites.index.dtype:
+        sites, extra = (part.set_axis(part.index.astype("str")) for part in (sites, extra))
+    sites = pd.concat([sites, extra])
+    added = np.full((len(extra), occurrences.shape[1]), 0.0 if unlisted == "absent" else np.nan)
+    return pd.DataFrame(np.vstack([occurrences, added]), sites.index, occurrences.columns), sites
+
+
+def join_traits(species: pd.Index, traits: Cells, typing: dict[str, Any]) -> pd.DataFrame:
+    """The traits of the species, in their order."""
+    with about(traits.path):
+        table = typed_table(traits, label_columns(traits, "species", species), "species", **typing)
+        found = _rows_for(species, table, "the traits", "Add their rows, or leave them out with drop=.")
+    return table.iloc[found].set_axis(species)
+
+
+def _rows_for(wanted: pd.Index, table: pd.DataFrame, name: str, remedy: str) -> np.ndarray:
+    require_labels(table.index)
+    codes, distinct = pd.factorize(wanted)
+    found = match(distinct, table.index)
+    if (found < 0).any():
+        spare = table.index.delete(found[found >= 0])
+        raise InputError(
+            f"There is no row in {name} for {(found < 0).sum():,} of {len(found):,} {wanted.name} labels: "
+            f"{listed(distinct[found < 0])}. "
+            + (f"Its unmatched labels are {listed(spare)}. " if len(spare) else "")
+            + remedy
+        )
+    return found[codes]

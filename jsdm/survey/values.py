@@ -1,0 +1,186 @@
+"""What the text in a cell means: a number, a mark of presence, a date or a category."""
+
+import re
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+
+from ..errors import InputError, listed, warn
+
+# In a table of amounts, a presence is positive, an absence 0, an unknown mark NaN, and a gap one of these.
+BLANK, NOT_AVAILABLE, UNSURVEYED = -1.0, -2.0, -3.0
+
+_MISSING = {"na", "n/a", "nan", "#n/a", "<na>", "null"}
+_MARKS = {
+    **dict.fromkeys(["true", "yes", "present", "x", "+", "2m", "2a", "2b"], 1.0),
+    **dict.fromkeys(["false", "no", "absent", "."], 0.0),
+    **dict.fromkeys(["", "-", "–"], BLANK),
+    **dict.fromkeys(_MISSING, NOT_AVAILABLE),
+}
+
+
+def _number_pattern(mark: str, thousands: str) -> str:
+    whole = rf"[1-9][0-9]{{0,2}}(?:[{thousands} '][0-9]{{3}})+|[0-9]+"
+    return rf"[-+−]?(?:(?:{whole})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?|-?[Ii]nf(?:inity)?"
+
+
+_WITH_POINT, _WITH_COMMA = _number_pattern(".", ","), _number_pattern(",", ".")
+_NUMBER = re.compile(f"{_WITH_POINT}|{_WITH_COMMA}")
+_WITH_UNIT = r"[-+]?[0-9][0-9.,]*(?: ?%| ?°C| [a-z]{1,3}[²2]?)"
+_DATE = r"[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}(?:[T ][0-9]{2}:[0-9:.]+Z?)?"
+
+
+def as_list(given: object) -> list[str]:
+    """An option that takes one name or several, as a list of text."""
+    if given is None:
+        return []
+    return [str(name) for name in given] if pd.api.types.is_list_like(given) else [str(given)]  # type: ignore[attr-defined]
+
+
+def is_number(text: str) -> bool:
+    return bool(_NUMBER.fullmatch(text))
+
+
+def mark_of(text: str) -> float | None:
+    """The amount that a well-known mark stands for."""
+    # Braun-Blanquet's r is lower case. R may be anything: rare, resident, rejected.
+    return 1.0 if text == "r" else _MARKS.get(text.lower())
+
+
+def read_amounts(table: pd.DataFrame, marks: dict[str, float], decimal: str | None) -> np.ndarray:
+    """Each cell of a community table as an amount. `marks` are the user's own, and come first."""
+    amounts = np.empty(table.shape)
+    numeric = np.array([dtype.kind in "biuf" for dtype in table.dtypes], dtype=bool)
+    for columns, dtype in ((numeric, float), (~numeric, object)):
+        cells = table.loc[:, columns].to_numpy(
+            dtype=dtype, **({"na_value": np.nan} if dtype is float else {})
+        )
+        codes, distinct = pd.factorize(cells.ravel())
+        if dtype is float:
+            numbers, known = distinct, np.full(len(distinct), np.nan)
+        else:
+            texts = pd.Series([str(cell).strip() for cell in distinct], dtype="str")
+            point, comma = _readings(texts)
+            numbers = np.where(np.isnan(point) | ((decimal == ",") & ~np.isnan(comma)), comma, point)
+            known = np.full(len(texts), np.nan)
+            words = np.isnan(numbers)
+            known[words] = [marks.get(text, mark_of(text)) for text in texts[words]]
+        meaning = np.where(np.isfinite(numbers) & (numbers >= 0), numbers, known)
+        for mark, amount in marks.items():
+            meaning[numbers == pd.to_numeric(mark, errors="coerce")] = amount
+        amounts[:, columns] = np.append(meaning, NOT_AVAILABLE)[codes].reshape(cells.shape)
+    return amounts
+
+
+def read_column(
+    column: pd.Series, *, from_file: bool, decimal: str | None, na: Collection[str], categorical: bool
+) -> pd.Series:
+    """A column as NumPy numbers or booleans, dates, categories or text, with NaN for what is missing."""
+    if column.dtype == object and not from_file:
+        holds = pd.api.types.infer_dtype(column)
+        if holds in ("date", "datetime"):
+            column = pd.to_datetime(column, utc=True).dt.tz_localize(None)
+        elif holds in ("integer", "floating", "decimal", "mixed-integer-float", "boolean"):
+            column = column.astype("Float64")
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        plain = column.cat.categories.dtype.kind in "biufM"
+        return column if plain else column.cat.rename_categories(column.cat.categories.astype("str"))
+    if column.dtype.kind in "biuf" and not isinstance(column.dtype, np.dtype):
+        column = pd.Series(
+            column.astype(float) if column.hasnans else column.to_numpy(), column.index, name=column.name
+        )
+    if column.dtype.kind not in "biufmM":
+        column = column.astype("str")
+        # A DataFrame's text is meant as text, unless it holds decimals that its reader did not understand.
+        if from_file or pd.Series(column.unique()).str.fullmatch(r"-?[0-9]+,[0-9]+|-?[0-9]+\.[0-9]+").any():
+            column = _from_text(column.str.strip(), decimal, na, categorical)
+    if na:
+        numbers = pd.to_numeric(pd.Series(list(na)), errors="coerce").dropna()
+        column = column.mask(column.isin(numbers if column.dtype.kind in "iuf" else list(na)))
+    if from_file and column.dtype.kind in "if" and not categorical:
+        _refuse_missing_codes(column)
+    return column.astype("category") if categorical else column
+
+
+def _from_text(column: pd.Series, decimal: str | None, na: Collection[str], categorical: bool) -> pd.Series:
+    lower = column.str.lower()
+    column = column.mask(lower.isin(["", *_MISSING]) | column.isin(list(na)))
+    if categorical:
+        return column
+    written = column.notna() & ~column.isin([".", "-"])
+    texts = column[written]
+    numbers = np.full(len(column), np.nan)
+    if len(texts) and lower[written].isin(["true", "false"]).all():
+        numbers[written] = lower[written] == "true"
+        return pd.Series(numbers.astype(bool) if written.all() else numbers, column.index, name=column.name)
+
+    point, comma = _readings(texts)
+    words = np.isnan(point) & np.isnan(comma)
+    if not words.any():
+        numbers[written] = _choose(texts, point, comma, decimal)
+        whole = written.all() and (abs(numbers) < 2**53).all() and not texts.str.contains("[.,eE]").any()
+        return pd.Series(numbers.astype(int) if whole else numbers, column.index, name=column.name)
+    if (
+        words.mean() <= 0.5
+        or texts[words].nunique() < texts[~words].nunique()
+        or texts.str.fullmatch(_WITH_UNIT).all()
+    ):
+        raise InputError(
+            f"Column {column.name!r} holds numbers, but {str(texts.index[words.argmax()])!r} has "
+            f"{texts[words].iloc[0][:60]!r}. Write plain numbers (and signed decimal degrees), give a code for "
+            f"missing values as na=, or give categorical={column.name!r}."
+        )
+    if texts.str.fullmatch(_DATE).all():
+        dates = pd.to_datetime(column.where(written), format="ISO8601", errors="coerce", utc=True)
+        if (wrong := dates.isna() & written).any():
+            raise InputError(f"Column {column.name!r} holds {column[wrong].iloc[0]!r}, which is not a date.")
+        return dates.dt.tz_localize(None)
+    levels = pd.Series(texts.unique())
+    if (alike := levels.str.normalize("NFKC").str.lower().str.rstrip(".").duplicated(keep=False)).any():
+        warn(f"Column {column.name!r} has categories that differ only in spelling: {listed(levels[alike])}.")
+    return column
+
+
+def _readings(texts: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Each text as a number with a decimal point, and as one with a decimal comma; NaN where it is not."""
+    readings = np.full((2, len(texts)), np.nan)
+    for reading, pattern, mark, other in zip(readings, (_WITH_POINT, _WITH_COMMA), ".,", ",.", strict=True):
+        fits = texts.str.fullmatch(pattern).to_numpy(dtype=bool)
+        digits = texts[fits]
+        for old, new in ((other, ""), (" ", ""), ("'", ""), ("−", "-"), (mark, ".")):
+            digits = digits.str.replace(old, new)
+        reading[fits] = digits.astype(float)
+    return readings[0], readings[1]
+
+
+def _choose(texts: pd.Series, point: np.ndarray, comma: np.ndarray, decimal: str | None) -> np.ndarray:
+    """The reading of a column in which 1,234 or 1.234 may be either a fraction or thousands."""
+    either = (point < comma) | (point > comma)
+    has_comma = texts.str.contains(",").to_numpy(dtype=bool)
+    shows_point, shows_comma = np.isnan(comma).any(), np.isnan(point).any()
+    if shows_point != shows_comma:
+        # The other values show the decimal mark. A value with the opposite mark is still in doubt.
+        doubtful, mark = either & (has_comma == shows_point), "." if shows_point else ","
+    else:
+        # 1.250 beside 980 and nothing like 12.5: the point may well mark thousands.
+        hundreds = point[~either].max(initial=0) >= max(100, abs(point[either]).max(initial=0))
+        doubtful, mark = either & (has_comma.any() or hundreds), "."
+    if doubtful.any():
+        if decimal is None:
+            raise InputError(
+                f"Column {texts.name!r} holds {texts[doubtful].iloc[0]!r}, which could be a fraction or "
+                'thousands. Give the decimal mark: decimal="." or decimal=",".'
+            )
+        mark = decimal
+    first, second = (point, comma) if mark == "." else (comma, point)
+    return np.where(np.isnan(first), second, first)
+
+
+def _refuse_missing_codes(column: pd.Series) -> None:
+    least = column.min()
+    if least in (-999, -9999, -99999, -32768) and column[column > least].min() > least / 2:
+        raise InputError(
+            f"Column {column.name!r} has {least:.0f} for {str(column.idxmin())!r}, far below its other values. "
+            f"If it marks a missing value, give na='{least:.0f}'."
+        )
