@@ -50,7 +50,7 @@ class Coordinates:
         systems = {str(crs).upper() for crs in (self.crs, table.attrs.get("crs"))}
         if not self.spherical and len(systems) == 2 and all(crs.startswith("EPSG:") for crs in systems):
             raise InputError(
-                f"These rows are in {table.attrs['crs']} but the survey is in {self.crs}. Reproject them first."
+                f"These rows are in {table.attrs['crs']} but the survey is in {self.crs}. Reproject them."
             )
         xy = np.column_stack([_as_numbers(table[name]) for name in self.columns])
         xy[np.isnan(xy).any(axis=1)] = np.nan

@@ -8,8 +8,8 @@ import pandas as pd
 
 from ..errors import InputError, listed, warn
 from .cells import Cells, about
+from .community import Community
 from .labels import match, row_labels
-from .layouts import Community
 from .strays import is_total
 from .tables import label_columns, require_labels, typed_table
 
@@ -41,9 +41,7 @@ def join_sites(
     with about(site_table.path):
         columns = shared or label_columns(site_table, "site", wanted, hint=keys[0] if keys else "")
         table = typed_table(site_table, columns, "site", **typing)
-        found = _rows_for(
-            wanted, table, "the site table", "site= names the column of labels; drop= leaves sites out."
-        )
+        found = _rows_for(wanted, table, "the site table", "Name its column of labels with site=.")
     sites = table.iloc[found].set_axis(occurrences.index)
     sites = pd.concat([sites, own.drop(columns=sites.columns, errors="ignore")], axis=1)
 
@@ -55,8 +53,8 @@ def join_sites(
         return occurrences, sites
     if unlisted is None:
         raise InputError(
-            f"{len(extra):,} sites are only in the site table: {listed(extra.index)}. If nothing was found there, "
-            'give unlisted="absent"; otherwise unlisted="unsurveyed", or unlisted="drop" to leave them out.'
+            f"{len(extra):,} sites are only in the site table: {listed(extra.index)}. If nothing was found "
+            'there, give unlisted="absent"; otherwise unlisted="unsurveyed" or unlisted="drop".'
         )
     if extra.index.dtype != sites.index.dtype:
         sites, extra = (part.set_axis(part.index.astype("str")) for part in (sites, extra))

@@ -24,7 +24,7 @@ def match(wanted: Iterable[object], offered: Iterable[object]) -> np.ndarray:
     Labels that have no exact match may match by another spelling (`001` and `1`; `Parus major`,
     `Parus_major` and `Parus.major`), but only where that spelling is unique on both sides.
     """
-    ours, theirs = (pd.Index([str(label) for label in labels], dtype=object) for labels in (wanted, offered))
+    ours, theirs = (pd.Index(labels).astype("str").astype(object) for labels in (wanted, offered))
     positions = _match_unique(ours, theirs)
     if (unmatched := positions < 0).any():
         loose = _match_unique(ours.map(_plain_spelling), theirs.map(_plain_spelling))
@@ -36,6 +36,13 @@ def require_unique(labels: pd.Index, what: str, remedy: str) -> None:
     """Refuse repeated labels, naming them."""
     if labels.has_duplicates:
         raise InputError(f"Duplicate {what}: {listed(labels[labels.duplicated()].unique())}. {remedy}")
+
+
+def spelled_alike(names: pd.Series | pd.Index) -> pd.Index:
+    """The names that differ from another only in letter case, spacing or a final full stop."""
+    distinct = pd.Index(names.unique()).astype("str")
+    plain = distinct.str.normalize("NFKC").str.lower().str.replace("[ _]+", " ", regex=True).str.rstrip(".")
+    return distinct[plain.duplicated(keep=False)]
 
 
 def row_labels(table: pd.DataFrame, columns: Sequence[str], what: str) -> pd.Index:
@@ -69,7 +76,8 @@ def _match_unique(ours: pd.Index, theirs: pd.Index) -> np.ndarray:
 
 
 def _plain_spelling(label: str) -> str:
-    if number := re.fullmatch(r"0*(\d+)(\.0+)?", label):
+    # R puts an X before a column name that is a number.
+    if number := re.fullmatch(r"X?0*(\d+)(\.0+)?", label):
         return number[1]
     if re.fullmatch(r"[-\d.]+", label):
         return label

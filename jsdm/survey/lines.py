@@ -68,7 +68,7 @@ def split_text(path: FilePath, separator: str | None, encoding: str | None) -> t
     separator = "\t" if separator in ("tab", r"\t") else separator
     if len(separator) != 1 or separator in '"\r\n':
         raise InputError(f'separator= is one character or "tab", not {separator!r}.')
-    lines = text.count("\n") + 1
+    lines = text.count("\n") + (not text.endswith("\n"))
     require_within_limits(lines, text.count(separator) // lines + 1)
 
     fields: list[str] = []
@@ -94,7 +94,7 @@ def split_sheet(path: FilePath, sheet: str | None) -> tuple[np.ndarray, np.ndarr
     data = io.BytesIO(_read_bytes(path, MAX_BYTES))
     try:
         if zipfile.is_zipfile(data):
-            _require_size(sum(part.file_size for part in zipfile.ZipFile(data).infolist()), MAX_BYTES)
+            _require_small_workbook(zipfile.ZipFile(data))
         data.seek(0)
         with pd.ExcelFile(data, engine="calamine") as book:
             names = book.sheet_names if sheet is None else [sheet]
@@ -106,10 +106,23 @@ def split_sheet(path: FilePath, sheet: str | None) -> tuple[np.ndarray, np.ndarr
             name, (last_row, last_column) = next(iter(ends.items()), (names[0], (0, 0)))
             require_within_limits(last_row + 1, last_column + 1)
             table = pd.read_excel(book, name, header=None, dtype=object, na_filter=False)
-    except (CalamineError, zipfile.BadZipFile) as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"This cannot be read as an Excel workbook: {error}.") from error
     cells = np.frompyfunc(lambda cell: _tidy(str(cell)).strip(), 1, 1)(table.to_numpy(dtype=object))
     return cells, np.full(len(cells), cells.shape[1])
+
+
+def _require_small_workbook(book: zipfile.ZipFile) -> None:
+    """Look before calamine does, since it fills memory out to a sheet's last cell, however stray."""
+    _require_size(sum(part.file_size for part in book.infolist()), MAX_BYTES)
+    for part in book.namelist():
+        if part.startswith("xl/worksheets/"):
+            rows, letters = 0, {b""}
+            for cell in re.finditer(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^<>/]*>', book.read(part)):
+                letters.add(cell[1])
+                rows = int(cell[2])
+            columns = max(sum((c - 64) * 26**i for i, c in enumerate(name[::-1])) for name in letters)
+            require_within_limits(rows, columns)
 
 
 def _tidy(text: str) -> str:
@@ -129,6 +142,8 @@ def _read_bytes(path: FilePath, limit: int) -> bytes:
     except _DAMAGED as error:
         raise InputError(f"The file cannot be read: {getattr(error, 'strerror', None) or error}.") from error
     _require_size(len(data), limit)
+    if not data:
+        raise InputError("The file is empty.")
     return data
 
 

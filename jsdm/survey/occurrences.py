@@ -9,9 +9,12 @@ import pandas as pd
 
 from ..errors import InputError, listed, require_known, warn
 from .cells import Cells, FileOptions, about, read_cells
-from .layouts import Community, Reading, pick_species, read_layout
+from .community import Community, Reading, pick_species
+from .labels import named_like
+from .long import read_long
 from .tables import require_choice
 from .values import UNSURVEYED, as_list, read_amounts
+from .wide import read_wide
 
 type Names = str | Sequence[str] | pd.Index | None
 
@@ -87,7 +90,7 @@ def read_community(source: Any, options: ReaderOptions, site_table: Cells | None
     cells = read_cells(source, **file_options(options))
     with about(cells.path):
         reading = _reading(cells, options, site_table)
-        community = read_layout(cells, reading)
+        community = _read_layout(cells, reading)
         amounts = community.table
         amounts = amounts.set_axis(amounts.columns.astype("str"), axis=1)
         if reading.species:
@@ -113,6 +116,16 @@ def read_community(source: Any, options: ReaderOptions, site_table: Cells | None
 def file_options(options: ReaderOptions) -> Any:
     """Those of the options that `read_cells` takes."""
     return {name: given for name, given in options.items() if name in FileOptions.__optional_keys__}
+
+
+def _read_layout(cells: Cells, reading: Reading) -> Community:
+    """A table that has both a column of sites and a column of species is long."""
+    columns = cells.table.columns
+    names = [reading.species_column] if reading.species_column else named_like(columns, "species")
+    # Beside a column of species, a bare `id` is as likely to be theirs.
+    sites = reading.site or [n for n in named_like(columns, "site") if n.lower() != "id" or not names]
+    is_long = reading.value is not None or (names and sites and reading.species_in is None)
+    return (read_long if is_long else read_wide)(cells, reading, sites, names)
 
 
 def _reading(cells: Cells, options: ReaderOptions, site_table: Cells | None) -> Reading:

@@ -13,7 +13,9 @@ from .labels import match, require_unique
 from .lines import read_text
 from .tables import label_columns, typed_table
 
-MAX_TREE_BYTES = 20_000_000
+MAX_TREE_BYTES = 50_000_000
+MAX_TIPS = 500_000
+MAX_SPECIES = 10_000
 MAX_TREE_DEPTH = 800
 
 _TABLE_FILE = re.compile(r"(?i)\.(csv|tsv|xls[xmb]?|ods)(\.\w+)?$")
@@ -33,6 +35,8 @@ def read_phylogeny(
     unrelated : bool
         Whether species that the tree lacks are taken as unrelated to all others, rather than refused.
     """
+    if len(species) > MAX_SPECIES:
+        raise InputError(f"{len(species):,} species are over the limit of {MAX_SPECIES:,} for a phylogeny.")
     if hasattr(tree, "as_string"):
         tree = tree.as_string(schema="newick")
     text = ""
@@ -77,8 +81,8 @@ def _find(species: pd.Index, tips: list[str], unrelated: bool) -> np.ndarray:
 def _parse(text: str) -> Any:
     import dendropy
 
-    if len(text) > MAX_TREE_BYTES:
-        raise InputError(f"The tree is over the limit of {MAX_TREE_BYTES:,} bytes. Prune it first.")
+    if len(text) > MAX_TREE_BYTES or max(text.count(","), text.count("(")) >= MAX_TIPS:
+        raise InputError(f"The tree is over the limit of {MAX_TIPS:,} tips or {MAX_TREE_BYTES // 10**6} MB.")
     # Some programs put the tree's name before the first bracket.
     text = re.sub(r"^\s*[^\s(),:;\[]+\s*(?=\()", "", text.strip()).removesuffix(";") + ";"
     characters = np.frombuffer(text.encode(), dtype=np.uint8)
@@ -103,7 +107,8 @@ def _along_tree(root: Any, tips: list[Any]) -> np.ndarray:
         return np.ones((1, 1))
     wanted = set(tips)
     order: list[Any] = []  # In this order the tips under any node are a run, from start to start + count.
-    start, count = {}, {}
+    start: dict[Any, int] = {}
+    count: dict[Any, int] = {}
     for node in root.postorder_iter():
         count[node] = (node in wanted) + sum(count[child] for child in node.child_node_iter())
         order += [node] * (node in wanted)

@@ -1,4 +1,4 @@
-"""What turns up in community tables and is neither a site nor a species: totals, covariates, strange marks."""
+"""What turns up in community tables and is no site or species: totals, covariates, strange marks."""
 
 from collections import Counter
 
@@ -64,19 +64,24 @@ def _sums(values: np.ndarray, named_rows: np.ndarray, named_columns: np.ndarray)
     return found
 
 
-def refuse_strays(amounts: pd.DataFrame, unlabelled: bool) -> None:
-    """Refuse a row or column of quantities that, by its name or among 0s and 1s, is not what the rest are."""
+def refuse_strays(amounts: pd.DataFrame, *, unlabelled: bool, chosen: bool) -> None:
+    """Refuse a row or column of quantities that, by its name or among 0s and 1s, is not what the rest are.
+
+    `chosen` says that the user listed the species, which are then taken on trust.
+    """
     values = amounts.to_numpy()
     quantity = np.isnan(values) | ((values > 0) & (values != 1))
     if not quantity.any():
         return
     for axis, (kind, labels) in enumerate(zip(("row", "column"), amounts.axes, strict=True)):
+        if chosen and labels.name == "species":
+            continue
         lines = values.T if axis else values
         varied, everywhere = quantity.any(axis=1 - axis), (lines > 0).all(axis=1)
         stray = varied & np.asarray(labels.astype("str").str.fullmatch(_NOT_A_SPECIES), dtype=bool)
         if labels.name == "site":  # Sites may well be called `plot` or `N`, or be rich in species.
             stray &= everywhere | (varied.sum() * 2 < len(varied))
-        if lines.shape[1] >= 5 and varied.sum() * 2 < len(varied) and everywhere[varied].all():
+        if not chosen and lines.shape[1] >= 5 and varied.sum() * 2 < len(varied) and everywhere[varied].all():
             stray |= varied
         if axis and unlabelled and lines.shape[1] >= 5 and everywhere[0] and (np.diff(lines[0]) > 0).all():
             stray[0] = True
@@ -96,8 +101,8 @@ def refuse_marks(marks: np.ndarray, first: str) -> None:
     )
     if all(map(is_number, counts)):
         raise InputError(
-            f"The table holds negative or infinite values: {shown}, first at {first}. If they mark unsurveyed "
-            "cells, give them as na=. If the column is not a species, give covariates= or drop=."
+            f"The table holds negative or infinite values: {shown}, first at {first}. If they mark "
+            "unsurveyed cells, give them as na=. If the column is not a species, give covariates= or drop=."
         )
     raise InputError(
         f"The table holds marks of unknown meaning: {shown}, first at {first}. Say what they mean with "

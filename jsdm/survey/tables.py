@@ -75,12 +75,13 @@ def label_columns(cells: Cells, what: str, wanted: pd.Index | None = None, hint:
         return int((match(wanted, row_labels(table, columns, what).unique()) >= 0).sum())
 
     # Numbers under an unknown name may match by chance, so only the first column may hold such labels.
-    unique = [n for n in table.columns.drop("", errors="ignore")[:100] if table[n].is_unique]
-    candidates = evident + [[n] for n in unique if len(table) and not is_number(str(table[n].iloc[0]))]
+    text = [n for n in table.columns[:100] if n and len(table) and not is_number(str(table[n].iloc[0]))]
+    candidates = evident + [[n] for n in text if table[n].is_unique]
     if not evident:
         first = [[n] for n in table.columns.drop("", errors="ignore")[:1] if hint or not own]
         candidates += first + [own] * bool(own)
-    return candidates[0] if len(candidates) == 1 else max(candidates, key=matches)
+    alone = all(columns == candidates[0] for columns in candidates)
+    return candidates[0] if alone else max(candidates, key=matches)
 
 
 def typed_table(
@@ -119,7 +120,7 @@ def require_labels(labels: pd.Index) -> None:
     """Refuse blank or repeated row labels."""
     if len(blank := (labels == "").nonzero()[0]):
         where = f"after {listed(labels[blank[:1] - 1])}" if blank[0] else "at the top"
-        raise InputError(f"The {labels.name} {where} has no label. Give it one, or give drop=''.")
+        raise InputError(f"The {labels.name} {where} has no label. If it holds units or notes, give drop=''.")
     remedy = {
         "site": "Give the column of labels as site=, or several columns to keep visits apart.",
         "species": "Merge or rename them. If each row is one record, give the column of sites as site=.",

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..errors import InputError, listed, warn
+from .labels import spelled_alike
 
 # In a table of amounts, a presence is positive, an absence 0, an unknown mark NaN, and a gap one of these.
 BLANK, NOT_AVAILABLE, UNSURVEYED = -1.0, -2.0, -3.0
@@ -28,14 +30,18 @@ def _number_pattern(mark: str, thousands: str) -> str:
 _WITH_POINT, _WITH_COMMA = _number_pattern(".", ","), _number_pattern(",", ".")
 _NUMBER = re.compile(f"{_WITH_POINT}|{_WITH_COMMA}")
 _WITH_UNIT = r"[-+]?[0-9][0-9.,]*(?: ?%| ?°C| [a-z]{1,3}[²2]?)"
-_DATE = r"[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}(?:[T ][0-9]{2}:[0-9:.]+Z?)?"
+_DATE = (
+    r"[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}(?:[T ][0-9]{2}:[0-9:.]+Z?)?"
+    r"|[0-9]{1,2}[-/. ](?:[0-9]{1,2}|[A-Za-z]{3})[-/. ](?:19|20)[0-9]{2}"
+)
+_DATE_FORMATS = ("ISO8601", "%d/%m/%Y", "%m/%d/%Y", "%d/%b/%Y")
 
 
-def as_list(given: object) -> list[str]:
+def as_list(given: Any) -> list[str]:
     """An option that takes one name or several, as a list of text."""
     if given is None:
         return []
-    return [str(name) for name in given] if pd.api.types.is_list_like(given) else [str(given)]  # type: ignore[attr-defined]
+    return [str(name) for name in (given if pd.api.types.is_list_like(given) else [given])]
 
 
 def is_number(text: str) -> bool:
@@ -121,25 +127,36 @@ def _from_text(column: pd.Series, decimal: str | None, na: Collection[str], cate
         numbers[written] = _choose(texts, point, comma, decimal)
         whole = written.all() and (abs(numbers) < 2**53).all() and not texts.str.contains("[.,eE]").any()
         return pd.Series(numbers.astype(int) if whole else numbers, column.index, name=column.name)
-    if (
-        words.mean() <= 0.5
-        or texts[words].nunique() < texts[~words].nunique()
-        or texts.str.fullmatch(_WITH_UNIT).all()
-    ):
+    mostly_numbers = words.mean() <= 0.5 or texts[words].nunique() < texts[~words].nunique()
+    if mostly_numbers or texts.str.fullmatch(_WITH_UNIT).all():
         raise InputError(
             f"Column {column.name!r} holds numbers, but {str(texts.index[words.argmax()])!r} has "
-            f"{texts[words].iloc[0][:60]!r}. Write plain numbers (and signed decimal degrees), give a code for "
-            f"missing values as na=, or give categorical={column.name!r}."
+            f"{texts[words].iloc[0][:60]!r}. Write plain numbers (and signed decimal degrees), give a code "
+            f"for missing values as na=, or give categorical={column.name!r}."
         )
     if texts.str.fullmatch(_DATE).all():
-        dates = pd.to_datetime(column.where(written), format="ISO8601", errors="coerce", utc=True)
-        if (wrong := dates.isna() & written).any():
-            raise InputError(f"Column {column.name!r} holds {column[wrong].iloc[0]!r}, which is not a date.")
-        return dates.dt.tz_localize(None)
-    levels = pd.Series(texts.unique())
-    if (alike := levels.str.normalize("NFKC").str.lower().str.rstrip(".").duplicated(keep=False)).any():
-        warn(f"Column {column.name!r} has categories that differ only in spelling: {listed(levels[alike])}.")
+        return _as_dates(column.where(written))
+    if (alike := spelled_alike(texts)).size:
+        message = f"Column {column.name!r} has categories that differ only in spelling: {listed(alike)}."
+        if texts.nunique() <= 30:  # With more, it is likely free text that no formula will use.
+            raise InputError(f"{message} Make them one, or keep them apart with categorical={column.name!r}.")
+        warn(message)
     return column
+
+
+def _as_dates(column: pd.Series) -> pd.Series:
+    texts = column.str.replace(r"^([0-9]{1,2})[-. ](\w+)[-. ]", r"\1/\2/", regex=True)
+    readings = [pd.to_datetime(texts, format=form, errors="coerce", utc=True) for form in _DATE_FORMATS]
+    whole = [dates for dates in readings if dates.count() == column.count()]
+    if not whole:
+        wrong = column[max(readings, key=pd.Series.count).isna()].dropna().iloc[0]
+        raise InputError(f"Column {column.name!r} holds {wrong!r}, which is not a date like the others.")
+    if not whole[0].equals(whole[-1]):
+        raise InputError(
+            f"Column {column.name!r} holds dates such as {column.dropna().iloc[0]!r}, in which the day or "
+            f"the month could be first. Write them as 2020-06-01, or give categorical={column.name!r}."
+        )
+    return whole[0].dt.tz_localize(None)
 
 
 def _readings(texts: pd.Series) -> tuple[np.ndarray, np.ndarray]:
@@ -181,6 +198,6 @@ def _refuse_missing_codes(column: pd.Series) -> None:
     least = column.min()
     if least in (-999, -9999, -99999, -32768) and column[column > least].min() > least / 2:
         raise InputError(
-            f"Column {column.name!r} has {least:.0f} for {str(column.idxmin())!r}, far below its other values. "
-            f"If it marks a missing value, give na='{least:.0f}'."
+            f"Column {column.name!r} has {least:.0f} for {str(column.idxmin())!r}, far below its other "
+            f"values. If it marks a missing value, give na='{least:.0f}'."
         )

@@ -283,6 +283,11 @@ def test_an_empty_site_stays(text, write):
     assert read_occurrences(write(text)).loc["S5"].tolist() == [0, 0, 0]
 
 
+def test_two_spellings_of_a_species(write):
+    with pytest.warns(InputNotice, match="'Aus bus', 'aus_bus' differ only in spelling"):
+        assert read_occurrences(write(long() + "S4,aus_bus,1\n")).shape == (4, 4)
+
+
 def test_visits_stay_apart(write):
     path = write("plot,year,species\nA,2020,Aus\nA,2021,Bus\nB,2020,Aus\n")
     found = read_occurrences(path, site=["plot", "year"])
@@ -300,7 +305,7 @@ def test_counts_are_presences():
     with pytest.warns(InputNotice, match="read as presences"):
         found = read_occurrences([[3, 0, 1], [0, 2, 1], [1, 1, 0]])
     assert found.to_numpy().tolist() == [[1, 0, 1], [0, 1, 1], [1, 1, 0]]
-    with pytest.raises(InputError, match="negative.*'-999'"):
+    with pytest.raises(InputError, match=r"negative.*'-999'"):
         read_occurrences([[3, 0, 1], [0, -999, 1]])
 
 

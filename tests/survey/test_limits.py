@@ -41,9 +41,9 @@ def test_small_input_that_would_make_a_huge_table(write, clean):
 
 def test_a_stray_cell_in_a_far_corner(tmp_path):
     book = openpyxl.Workbook()
-    book.active["A1"] = book.active["XFD1048576"] = 1
+    book.active["A1"] = book.active["CQ1048576"] = 1
     book.save(tmp_path / "far.xlsx")
-    with pytest.raises(InputError, match="limit"):
+    with pytest.raises(InputError, match="1,048,576 rows by 95 columns is over the limits"):
         read_occurrences(tmp_path / "far.xlsx")
 
 
@@ -55,3 +55,5 @@ def test_deep_trees(clean):
     assert Survey(clean, tree=comb(depth)).phylogeny.iloc[0, 1] == pytest.approx(1 - 1 / depth)
     with pytest.raises(InputError, match=f"deeper than the limit of {depth}"):
         Survey(clean, tree=comb(depth + 1))
+    with pytest.raises(InputError, match="over the limit of 500,000 tips"):
+        Survey(clean, tree="(" + "t:1," * phylogeny.MAX_TIPS + "t:1);")

@@ -36,7 +36,7 @@ def test_forms_of_one_tree(text, clean, write):
 def test_species_without_a_tip(clean):
     table = clean.assign(**{"Aus (Bus) cus": [0, 0, 1, 1]})
     tree = "((Extra:1,Isoetes_lacustris:1):3,(('Aus (Bus) cus':1,Aus_bus:1):1,Cus_dus:2):2);"
-    with pytest.raises(InputError, match="no tip for 1 species: 'Isoëtes'.*unrelated=True"):
+    with pytest.raises(InputError, match=r"no tip for 1 species: 'Isoëtes'.*unrelated=True"):
         Survey(table, tree=tree)
     expected = np.eye(4)
     expected[0, 3] = expected[3, 0] = 0.5

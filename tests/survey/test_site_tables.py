@@ -9,7 +9,7 @@ import pytest
 import xarray as xr
 from pandas.testing import assert_frame_equal
 
-from jsdm import InputError, InputNotice
+from jsdm import InputError
 from jsdm.survey import read_table
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -71,9 +71,11 @@ def test_fraction_or_thousands(cells, with_point, with_comma, column):
         (["45%", "3%"], "'S1' has '45%'"),
         (["12", "-9999", "30"], "-9999 for 'S2'.*na="),
         (["2020-02-30", "2020-02-01"], "'2020-02-30', which is not a date"),
+        (["01/02/2020", "03/02/2020"], "'01/02/2020', in which the day or the month could be first"),
+        (["forest", "Forest", "bog"], "only in spelling: 'forest', 'Forest'"),
     ],
 )
-def test_numbers_never_become_categories(cells, message, column):
+def test_doubtful_columns(cells, message, column):
     with pytest.raises(InputError, match=message):
         column(cells)
     assert list(column(cells, categorical="v")) == cells
@@ -88,13 +90,13 @@ def test_codes_for_missing(column):
 def test_text_and_dates(column):
     assert column(["1_1", "1_2", "2_1"]).tolist() == ["1_1", "1_2", "2_1"]
     assert column(["None", "Low", "NA"]).isna().tolist() == [False, False, True]
-    assert column(["2020-06-01", "2021-07-02"]).tolist() == [
-        pd.Timestamp(2020, 6, 1),
-        pd.Timestamp(2021, 7, 2),
-    ]
-    assert column(["01/02/2020", "03/02/2020"]).dtype == "str"  # Day or month first is not guessed.
-    with pytest.warns(InputNotice, match="only in spelling: 'forest', 'Forest'"):
-        column(["forest", "Forest", "bog"])
+    for dates in (
+        "2020-06-01 2021-07-22",
+        "01.06.2020 22.07.2021",
+        "6/1/2020 7/22/2021",
+        "1-Jun-2020 22-Jul-2021",
+    ):
+        assert column(dates.split()).tolist() == [pd.Timestamp(2020, 6, 1), pd.Timestamp(2021, 7, 22)]
 
 
 def test_grid_without_labels(write):

@@ -37,7 +37,7 @@ def test_default_indexes_are_labels(clean, sites):
 
 
 def test_never_by_position(clean, sites, write):
-    with pytest.raises(InputError, match="no site labels.*never matched by position"):
+    with pytest.raises(InputError, match=r"no site labels.*never matched by position"):
         Survey(write(clean.to_csv(index=False)), write(sites.to_csv(index=False), "sites.csv"))
     with pytest.raises(InputError, match="no row in the site table for 4 of 4"):
         Survey(clean.to_numpy(), sites.reset_index())
@@ -59,7 +59,7 @@ def test_leading_zeros(write):
         "001": 10,
         "002": 20,
     }
-    with pytest.raises(InputError, match="'001'.*unmatched labels are '1', '01'"):
+    with pytest.raises(InputError, match=r"'001'.*unmatched labels are '1', '01'"):
         Survey(occurrences, write("site,v\n2,20\n1,10\n01,5\n", "s.csv"))
 
 
@@ -70,7 +70,7 @@ def test_different_labels_do_not_match(ours, theirs):
 
 
 def test_unmatched_and_repeated_sites(clean, sites):
-    with pytest.raises(InputError, match="1 of 4 site labels: 'S2'. Its unmatched labels are 'T2'"):
+    with pytest.raises(InputError, match=r"1 of 4 site labels: 'S2'. Its unmatched labels are 'T2'"):
         Survey(clean, sites.rename(index={"S2": "T2"}))
     with pytest.raises(InputError, match="Duplicate site labels: 'S1'"):
         Survey(clean, pd.concat([sites, sites[:1]]))
@@ -79,7 +79,7 @@ def test_unmatched_and_repeated_sites(clean, sites):
 
 def test_sites_without_records(clean, sites):
     records = clean[:3].stack().rename("count").reset_index().query("count > 0")
-    with pytest.raises(InputError, match="only in the site table: 'S4'.*unlisted="):
+    with pytest.raises(InputError, match=r"only in the site table: 'S4'.*unlisted="):
         Survey(records, sites)
     assert len(Survey(records, sites, unlisted="drop").sites) == 3
     for unlisted, value in (("absent", 0), ("unsurveyed", np.nan)):
@@ -138,7 +138,7 @@ def test_traits(clean, write):
     traits = Survey(clean, traits=write(text), categorical="diet").traits
     assert traits["mass"].to_dict() == {"Aus bus": 1, "Cus dus": 2, "Isoëtes": 3}
     assert list(traits["diet"].cat.categories) == ["1", "2"]
-    with pytest.raises(InputError, match="no row in the traits.*'Isoëtes'"):
+    with pytest.raises(InputError, match=r"no row in the traits.*'Isoëtes'"):
         Survey(clean, traits=write(text.replace("Isoëtes", "Other")))
 
 
