@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypedDict
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError, listed
-from .labels import require_unique
+from .labels import named_like, require_unique
 from .lines import EXCEL, require_within_limits, split_sheet, split_text
 from .values import is_number, mark_of
 
@@ -95,8 +95,14 @@ def _under_header(cells: np.ndarray, lengths: np.ndarray, header: int | str | No
         if not len(rows):
             raise InputError(f"There are no rows below the column names. {advice}")
         # R's write.table gives the row names no header.
-        if (lengths[rows] == lengths[line] + 1).all() and filled[rows, lengths[line]].any():
-            names = np.append("", names[:-1]).astype(object)
+        if (lengths[rows] == lengths[line] + 1).all():
+            if filled[rows, lengths[line]].any():
+                names = np.append("", names[:-1]).astype(object)
+            elif header is None and names[0] and not _heads_labels(names[:1]):
+                raise InputError(
+                    "Each row ends in one blank field more than there are names. If the first column has no "
+                    f"name, give it one; if the blanks are stray, give header={line + 1}."
+                )
 
     used = (names != "") | filled[rows].any(axis=0)
     if header is None and _looks_misplaced(names, cells[rows[:20]]):
@@ -132,24 +138,32 @@ def _below_titles(cells: np.ndarray, filled: np.ndarray, rows: np.ndarray) -> in
 def _looks_misplaced(names: np.ndarray, below: np.ndarray) -> bool:
     """Whether the names look like data, or the line below them like names or units."""
     numbers = [name for name in names if is_number(name)]
-    if len(set(numbers)) < len(numbers) or not all(name.isdigit() and name != "0" for name in numbers):
+    like_labels = len(set(numbers)) == len(numbers) and all(n.isdigit() and n != "0" for n in numbers)
+    if not like_labels and not _heads_labels(names[:1]):
         return True
     numeric = [column for column in below.T[:50] if len(column) > 1 and all(map(is_number, column[1:]))]
     tops = [column[0] for column in numeric]
     return len(tops) > 1 and not any(map(is_number, tops)) and any(mark_of(top) is None for top in tops)
 
 
+def _heads_labels(names: Iterable[str]) -> bool:
+    return bool(named_like(names, "site") or named_like(names, "species"))
+
+
 def _without_row_numbers(table: pd.DataFrame) -> pd.DataFrame:
     """Take the name off a first column that only got one by being read and saved again."""
     for name in table.columns[:2]:
-        renumbered = name == "X" and "Y" not in table and _numbers_rows(table[name])
+        renumbered = (
+            name == "X" and "Y" not in table and _numbers_rows(table[name], _heads_labels(table.columns[1:3]))
+        )
         if name and (_UNNAMED.fullmatch(name) or renumbered):
             table = table.drop(columns="", errors="ignore").rename(columns={name: ""})
     return table
 
 
-def _numbers_rows(column: pd.Series) -> bool:
-    return len(column) > 1 and list(map(str, column)) == [str(i + 1) for i in range(len(column))]
+def _numbers_rows(column: pd.Series, with_gaps: bool) -> bool:
+    steps = np.diff(pd.to_numeric(column, errors="coerce").to_numpy(dtype=float), prepend=0)
+    return len(steps) > 1 and bool(((steps == 1) | (with_gaps & (steps > 0) & (steps % 1 == 0))).all())
 
 
 def _as_frame(source: Any) -> pd.DataFrame:

@@ -41,7 +41,7 @@ def join_sites(
     with about(site_table.path):
         columns = shared or label_columns(site_table, "site", wanted, hint=keys[0] if keys else "")
         table = typed_table(site_table, columns, "site", **typing)
-        found = _rows_for(wanted, table, "the site table", "Name its column of labels with site=.")
+        found = _rows_for(wanted, table, "the site table", "Call the column of labels 'site' in both.")
     sites = table.iloc[found].set_axis(occurrences.index)
     sites = pd.concat([sites, own.drop(columns=sites.columns, errors="ignore")], axis=1)
 

@@ -12,9 +12,9 @@ from ..errors import InputError, listed, require_known
 _LABEL_NAMES = {
     "site": re.compile(
         r"(?i)(site|plot|station|sample|relev[eé]|quadrat|island|locality|location|transect)s?"
-        r"([ _.]?(id|no|nr|number|name|code)\.?)?|id"
+        r"([ _.]?(id|no|nr|num|number|name|code)\.?)?|id"
     ),
-    "species": re.compile(r"(?i)(species|taxon|taxa)([ _.]?name)?|(scientific|latin)[ _.]?name"),
+    "species": re.compile(r"(?i)(species|taxon|taxa)([ _.]?(name|code|id))?|(scientific|latin)[ _.]?name"),
 }
 
 

@@ -40,7 +40,8 @@ def read_long(cells: Cells, reading: Reading, sites: list[str], names: list[str]
         where = f"site {str(site[unknown][0])!r}, species {species[unknown][0]!r}"
         refuse_marks(table[value].to_numpy(dtype=object)[unknown], where)
     # A row without a species only says that its site was visited.
-    records = species != ""
+    # R writes that as NA, which is a species only if it is ever present.
+    records = (species != "") & ((species != "NA") | (amounts[species == "NA"] > 0).any())
     if (nameless := ~records & (amounts > 0)).any():
         raise InputError(
             f"A record at site {str(site[nameless][0])!r} has no species. Name it, or give drop=''."
@@ -80,9 +81,9 @@ def _value_column(rest: pd.DataFrame, reading: Reading) -> str | None:
     named = rest.columns[rest.columns.str.fullmatch(_VALUE_NAMES)]
     if len(named) == 1:
         return named[0]
-    # Which column it is matters only if one could mark an absence.
-    amounts = read_amounts(rest, reading.marks, reading.decimal)
-    doubtful = named.union(rest.columns[(amounts == 0).any(axis=0)], sort=False)
+    # A column cannot tell presences from absences if it is constant, or positive throughout.
+    positive = (read_amounts(rest, reading.marks, reading.decimal) > 0).all(axis=0)
+    doubtful = named if len(named) else rest.columns[(rest.nunique(dropna=False) > 1) & ~positive]
     if len(doubtful):
         raise InputError(
             f"Any of {listed(doubtful)} could say whether a record is a presence. Give the column of counts "

@@ -120,7 +120,7 @@ def file_options(options: ReaderOptions) -> Any:
 
 def _read_layout(cells: Cells, reading: Reading) -> Community:
     """A table that has both a column of sites and a column of species is long."""
-    columns = cells.table.columns
+    columns = cells.table.columns.drop([*reading.drop, *reading.covariates], errors="ignore")
     names = [reading.species_column] if reading.species_column else named_like(columns, "species")
     # Beside a column of species, a bare `id` is as likely to be theirs.
     sites = reading.site or [n for n in named_like(columns, "site") if n.lower() != "id" or not names]

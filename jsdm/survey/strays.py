@@ -83,14 +83,18 @@ def refuse_strays(amounts: pd.DataFrame, *, unlabelled: bool, chosen: bool) -> N
             stray &= everywhere | (varied.sum() * 2 < len(varied))
         if not chosen and lines.shape[1] >= 5 and varied.sum() * 2 < len(varied) and everywhere[varied].all():
             stray |= varied
-        if axis and unlabelled and lines.shape[1] >= 5 and everywhere[0] and (np.diff(lines[0]) > 0).all():
-            stray[0] = True
+        if axis and unlabelled and not labels[0].isdigit() and _could_be_ids(lines[0]):
+            stray[0] |= lines.shape[1] >= (5 if varied[1:].any() else 3)
         if stray.any():
             remedy = "site= or covariates=" if axis and labels.name == "species" else "drop="
             raise InputError(
                 f"The {kind} {listed(labels[stray])} does not look like a {labels.name}. Set it aside with "
                 f"{remedy}, or list the species to read as species=."
             )
+
+
+def _could_be_ids(numbers: np.ndarray) -> bool:
+    return bool(((numbers > 0) & (numbers % 1 == 0)).all()) and len(np.unique(numbers)) == len(numbers)
 
 
 def refuse_marks(marks: np.ndarray, first: str) -> None:

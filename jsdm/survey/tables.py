@@ -1,6 +1,7 @@
 """Tables with one row for each site or species: site tables, prediction grids and traits."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal, Unpack
 
 import pandas as pd
@@ -51,6 +52,9 @@ def read_table(
     cells = read_cells(source, **file_options)
     with about(cells.path):
         columns = as_list(site) or label_columns(cells, rows)
+        # A grid's `plot` may label its rows and also be a group of the model, so it stays a column.
+        if len(columns) == 1 and columns[0] not in (rows, *cells.own_labels) and columns[0] in cells.table:
+            cells, columns = replace(cells, table=cells.table.assign(**{"": cells.table[columns[0]]})), [""]
         table = typed_table(cells, columns, rows, decimal=decimal, na=na, categorical=categorical, drop=drop)
         if cells.path:
             require_labels(table.index)
@@ -66,22 +70,30 @@ def label_columns(cells: Cells, what: str, wanted: pd.Index | None = None, hint:
     """
     table, own = cells.table, list(cells.own_labels)
     evident = [own] if own and not are_row_numbers(table, own) else []
-    evident += [[hint]] if hint and hint in table else []
-    evident += [[n] for n in named_like(table.columns, what) if n.lower() == what or table[n].is_unique]
+    named = [n for n in (hint, *named_like(table.columns, what)) if n and n in table]
+    evident += [[n] for n in named if table[n].is_unique]
+    # Repeats under the plain name are most likely a mistake in the labels, and should be reported as that.
+    repeated = [[n] for n in named if n in (hint, what) and not table[n].is_unique]
     if wanted is None:
-        return evident[0] if evident else own
+        return next(iter(evident + repeated * bool(cells.path)), own)
 
-    def matches(columns: list[str]) -> int:
-        return int((match(wanted, row_labels(table, columns, what).unique()) >= 0).sum())
-
-    # Numbers under an unknown name may match by chance, so only the first column may hold such labels.
     text = [n for n in table.columns[:100] if n and len(table) and not is_number(str(table[n].iloc[0]))]
-    candidates = evident + [[n] for n in text if table[n].is_unique]
-    if not evident:
-        first = [[n] for n in table.columns.drop("", errors="ignore")[:1] if hint or not own]
-        candidates += first + [own] * bool(own)
-    alone = all(columns == candidates[0] for columns in candidates)
-    return candidates[0] if alone else max(candidates, key=matches)
+    candidates = evident + repeated + [[n] for n in text if table[n].is_unique]
+    # Numbers under an unknown name may match by chance, so they count only in the first column.
+    first = [[n] for n in table.columns.drop("", errors="ignore")[:1] if hint or not own]
+    numbered = [] if evident else first + [own] * bool(own)
+    distinct = list(dict.fromkeys(map(tuple, candidates + numbered)))
+    if len(distinct) == 1:
+        return list(distinct[0])
+    found = {names: match(wanted, row_labels(table, names, what).unique()) for names in distinct}
+    best = max(distinct, key=lambda names: (found[names] >= 0).sum())
+    rivals = [found[tuple(names)] for names in numbered if (found[tuple(names)] >= 0).all()]
+    if list(best) in numbered and len(rivals) > 1 and (rivals[0] != rivals[1]).any():
+        raise InputError(
+            f"Either the row numbers or column {first[0][0]!r} could be the {what} labels. "
+            f"Call the column of labels {what!r}."
+        )
+    return list(best)
 
 
 def typed_table(

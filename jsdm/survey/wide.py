@@ -54,7 +54,9 @@ def _read(cells: Cells, reading: Reading, label: list[str], *, in_rows: bool) ->
     amounts = amounts[body].set_axis(labels).rename_axis(columns=columns)
     amounts = without_totals(amounts[reading.kept(table.columns, labels)])
     require_labels(amounts.index)
-    refuse_strays(amounts, unlabelled=not label, chosen=bool(reading.species))
+    refuse_strays(
+        amounts, unlabelled=not label or are_row_numbers(table, label), chosen=bool(reading.species)
+    )
     position = labels.get_indexer_for(amounts.index)
     if (unknown := amounts.isna().to_numpy()).any():
         row, column = divmod(unknown.argmax(), unknown.shape[1])

@@ -62,6 +62,7 @@ SAME = {
     "clean": CLEAN,
     "row numbers first": table(header=f'"",site,{NAMES}', label="{0},S{0}"),
     "row numbers under X": table(header=f"X,site,{NAMES}", label="{0},S{0}"),
+    "row numbers of a subset": table(header=f"X,site,{NAMES}", label="{0}0,S{0}"),
     "row numbers twice": table(header=f",X,site,{NAMES}", label="{0},{0},S{0}"),
     "labels last": "Aus bus,Cus dus,Isoëtes,Plot\n" + "".join(f"{r},S{i + 1}\n" for i, r in enumerate(ROWS)),
     "tabs": CLEAN.replace(",", "\t"),
@@ -88,6 +89,7 @@ SAME = {
     "long": long(),
     "long, presences only": long("plot,taxon", "{},{}"),
     "long, among other columns": long(",observer,Species,Plot_ID,year,cover", "7,Ann,{1},{0},2020,+"),
+    "long, species codes": long("site,species_code,count"),
     "long, with zeros": long() + "S4,Aus bus,0\n",
 }
 
@@ -228,6 +230,9 @@ REFUSED = {
     + "".join(f"{n},{n},0\n" for n in range(1, 7)): "'Nummer'.* does not look like a species.*site=",
     "site,Tiefe,a,b\n"
     + "".join(f"S{n},{9 - n},1,0\n" for n in range(6)): "'Tiefe' does not look like a species",
+    ",Nummer,a,b\n1,7,1,0\n2,3,0,1\n3,12,1,1\n": "'Nummer' does not look like a species",
+    "site,species,seen\nS1,Aus,Y\nS2,Aus,N\n": "'seen' could say whether",
+    "a\tb\nS1\t1\t\nS2\t1\t\n": "one blank field more",
     "1,0,1\n0,1,1\n1,1,0\n": 'header="none"',
 }
 
@@ -278,7 +283,7 @@ def test_unsurveyed_is_never_absent(cell, options, write, clean):
     assert_frame_equal(read_occurrences(clean), clean)
 
 
-@pytest.mark.parametrize("text", [CLEAN + "S5,0,0,0\n", long() + "S5,,\n"])
+@pytest.mark.parametrize("text", [CLEAN + "S5,0,0,0\n", long() + "S5,,\n", long() + "S5,NA,NA\n"])
 def test_an_empty_site_stays(text, write):
     assert read_occurrences(write(text)).loc["S5"].tolist() == [0, 0, 0]
 

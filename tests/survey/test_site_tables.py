@@ -105,6 +105,13 @@ def test_grid_without_labels(write):
     assert_frame_equal(found, expected)
 
 
+def test_a_label_that_is_also_a_group(write):
+    for source in (write("plot,x\n3,1\n1,2\n"), pd.DataFrame({"plot": [3, 1], "x": [1, 2]})):
+        found = read_table(source)
+        assert (list(found.index.astype(str)), list(found["plot"])) == (["3", "1"], [3, 1])
+    assert list(read_table(pd.DataFrame({"site": ["a", "a"]}))["site"]) == ["a", "a"]
+
+
 def test_a_dataframe_keeps_its_meaning():
     frame = pd.DataFrame(
         {

@@ -53,6 +53,11 @@ def test_row_numbers_give_way_to_real_labels(write):
     assert Survey(numbered, write(",rank\n1,3\n2,1\n3,2\n", "s.csv")).sites["rank"].tolist() == [3, 1, 2]
 
 
+def test_two_ways_to_match_are_refused(write):
+    with pytest.raises(InputError, match="Either the row numbers or column 'Nummer'"):
+        Survey(write("plot,a\n1,1\n2,0\n"), write(",Nummer,v\n1,2,20\n2,1,10\n", "s.csv"))
+
+
 def test_leading_zeros(write):
     occurrences = write("site,a,b\n001,1,0\n002,0,1\n")
     assert Survey(occurrences, write("site,v\n2,20\n1,10\n", "s.csv")).sites["v"].to_dict() == {
