@@ -1,0 +1,73 @@
+"""`jsdm null`: choose a link, test a matrix for pattern, and draw both."""
+
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ..errors import ConvergenceWarning, InputError, InputNotice
+from ..files import replacing
+from .export import file_stems
+from .options import reads_occurrences
+from .report import NOT_CONVERGED, say
+
+
+@reads_occurrences
+def null(
+    matrix: Annotated[Path, typer.Argument(help="A table of presences and absences.")],
+    out: Annotated[Path, typer.Option(help="Folder for the two plots.")] = Path(),
+    statistic: Annotated[
+        str,
+        typer.Option(
+            help="c_score, checkerboards, combinations, variance_ratio, nodf or squared_deviations."
+        ),
+    ] = "c_score",
+    method: Annotated[str, typer.Option(help="weighted, uniform or bootstrap.")] = "weighted",
+    alternative: Annotated[str, typer.Option(help="two-sided, greater or less.")] = "two-sided",
+    n_resamples: Annotated[int, typer.Option(help="Number of null matrices.")] = 9999,
+    thin: Annotated[int | None, typer.Option(help="Trades between matrices. Scales with the matrix.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Makes the result repeatable.")] = None,
+    *,
+    reader: dict[str, Any],
+) -> None:
+    """Test a matrix for more pattern than species' commonness and sites' richness explain.
+
+    Prints the best link and the test, and draws the profile deviance and the null distribution.
+    """
+    import matplotlib.pyplot as plt
+
+    from .. import nulls
+    from ..plot.null_models import null_distribution, null_profile
+    from ..survey import read_occurrences
+
+    if out.exists() and not out.is_dir():
+        raise InputError(f"out= must be a folder, but {str(out)!r} is a file.")
+    occurrences = read_occurrences(matrix, **reader)
+    with warnings.catch_warnings():
+        # The results print these themselves.
+        for category in InputNotice, ConvergenceWarning:
+            warnings.simplefilter("ignore", category)
+        result = nulls.monte_carlo_test(
+            occurrences,
+            statistic,
+            method=method,
+            alternative=alternative,
+            n_resamples=n_resamples,
+            thin=thin,
+            seed=seed,
+        )
+        profile = nulls.profile(occurrences)
+    say(f"{profile}\n\n{result}\n")
+
+    plt.switch_backend("agg")
+    stems = file_stems([(matrix.stem, "profile"), (matrix.stem, statistic, method)])
+    for stem, ax in zip(stems, [null_profile(profile), null_distribution(result)], strict=True):
+        figure = ax.get_figure(root=True)
+        assert figure is not None
+        with replacing(out / f"{stem}.png") as partial:
+            figure.savefig(partial, dpi=200)
+        plt.close(figure)
+        say(f"Wrote {out / stem}.png")
+    if not (result.mixed and profile.best.converged):
+        raise typer.Exit(NOT_CONVERGED)

@@ -1,0 +1,145 @@
+"""Sources of null matrices: independent draws, and chains that keep both sets of totals."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+import numpy as np
+
+from jsdm.kernels import swaps
+from jsdm.kernels.bits import pack
+
+NO_LIMIT = 2**62
+
+# In renewals of the matrix (see _trading_plan). A chain forgets its start within a few of them.
+_BURN_IN = 30
+# About this many elementary steps go into a batch, so that memory is bounded and Ctrl-C is heard.
+_BATCH_WORK = 2**20
+
+
+class Source(ABC):
+    """Null matrices for one boolean sites-by-species matrix."""
+
+    thin: int | None = None
+    burn_in: int | None = None
+
+    def __init__(self, matrix: np.ndarray, rng: np.random.Generator) -> None:
+        self._rng = rng
+        self._batch = max(_BATCH_WORK // (matrix.size + matrix.shape[1] ** 2), 1)
+
+    @abstractmethod
+    def draw(self, count: int) -> np.ndarray:
+        """A stack of the next `count` matrices, packed."""
+
+    def batches(self, count: int) -> Iterator[np.ndarray]:
+        """The next `count` matrices, a few at a time."""
+        for done in range(0, count, self._batch):
+            yield self.draw(min(self._batch, count - done))
+
+    def reference(self, count: int) -> Iterator[np.ndarray]:
+        """Further matrices, for expected values that favour neither the observed matrix nor the null ones."""
+        return self.batches(count)
+
+
+class Bootstrap(Source):
+    """Independent draws of every cell."""
+
+    def __init__(self, matrix: np.ndarray, rng: np.random.Generator, probabilities: np.ndarray) -> None:
+        super().__init__(matrix, rng)
+        self._probabilities = np.ascontiguousarray(probabilities.T)
+
+    def draw(self, count: int) -> np.ndarray:
+        present = self._rng.random((count, *self._probabilities.shape)) < self._probabilities
+        return pack(present.swapaxes(1, 2))
+
+
+class Chain(Source):
+    """A Markov chain of trades between species, which starts at the observed matrix."""
+
+    thin: int
+    burn_in: int
+
+    def __init__(self, matrix: np.ndarray, rng: np.random.Generator) -> None:
+        super().__init__(matrix, rng)
+        self._bits = pack(matrix)
+        self._totals = np.concatenate([matrix.sum(axis=0), matrix.sum(axis=1)], dtype=np.int64)
+        self._picks, self.renewal = _trading_plan(matrix)
+        self.thin, self.burn_in = self.renewal, 0
+        self._longest_run = max(64 * _BATCH_WORK // (len(matrix) + 64), self.renewal)
+        self._fullest_batch = self._batch
+
+    @abstractmethod
+    def _run(self, trades: int, out: np.ndarray) -> None:
+        """Fill `out` with matrices that are `trades` apart."""
+
+    def _seed(self) -> np.uint64:
+        return self._rng.integers(2**64, dtype=np.uint64)
+
+    def _stack(self, count: int) -> np.ndarray:
+        return np.empty((count, *self._bits.shape), np.uint64)
+
+    def start(self, thin: int, renewals: int = _BURN_IN) -> None:
+        """Leave the observed matrix behind, and from then on give a matrix every `thin` trades."""
+        self._set_thinning(self.renewal)
+        for stack in self.batches(renewals):
+            self.burn_in += len(stack) * self.thin
+        self._set_thinning(thin)
+
+    def _set_thinning(self, thin: int) -> None:
+        self.thin, self._batch = thin, min(self._fullest_batch, max(self._longest_run // thin, 1))
+
+    def draw(self, count: int) -> np.ndarray:
+        out = self._stack(count)
+        # Thinning too long for one call is done in several.
+        for done in range(0, self.thin, self._longest_run):
+            self._run(min(self._longest_run, self.thin - done), out)
+        return out
+
+
+class Curveball(Chain):
+    """Every matrix with the observed totals is equally likely."""
+
+    def _run(self, trades: int, out: np.ndarray) -> None:
+        swaps.curveball(self._bits, self._picks, trades, self._seed(), out)
+
+
+class KnownOdds(Chain):
+    """Matrices with the observed totals, each in proportion to the product of its presences' odds."""
+
+    def __init__(self, matrix: np.ndarray, rng: np.random.Generator, log_odds: np.ndarray) -> None:
+        super().__init__(matrix, rng)
+        sites, species = matrix.shape
+        self._odds = bounded_odds(log_odds).ravel()
+        # With these "effects" the kernel's table of odds is the whole matrix.
+        self._effects = np.concatenate([np.arange(species), species * np.arange(sites)])
+
+    def _run(self, trades: int, out: np.ndarray) -> None:
+        weights = self._odds, np.tile(self._effects, (len(out), 1)), self._totals
+        swaps.weighted_swaps(
+            self._bits, self._picks, trades, self._seed(), out, *weights, 0, -NO_LIMIT, NO_LIMIT
+        )
+
+
+def bounded_odds(log_odds: np.ndarray) -> np.ndarray:
+    """Odds that can be multiplied in pairs without overflow."""
+    return np.exp(np.clip(log_odds, -300, 300))
+
+
+def _trading_plan(matrix: np.ndarray) -> tuple[np.ndarray, int]:
+    """The species to draw from for trades, and the trades in which the slowest is renewed about twice.
+
+    A trade moves only as many sites as the rarer partner has, so a common species needs more trades than a
+    rare one. Drawing species by the square root of their totals evens out their rates of renewal.
+    """
+    totals = matrix.sum(axis=0)
+    movable = np.minimum(totals, len(matrix) - totals)
+    if not movable.any():
+        return np.zeros(1, np.uint64), 1
+    tickets = np.rint(2 * np.sqrt(movable)).astype(int)
+    sizes, first, alike = np.unique(movable, return_index=True, return_counts=True)
+    chance = tickets[first] / tickets.sum()
+    # A species gains nothing by trading with itself.
+    moved = np.minimum.outer(sizes, sizes) @ (alike * chance) - sizes * chance
+    trading = moved > 1e-12
+    rates = 2 * chance[trading] * moved[trading] / sizes[trading]
+    return np.repeat(np.arange(len(totals), dtype=np.uint64), tickets), math.ceil(2 / rates.min(initial=1))
