@@ -1,0 +1,1 @@
+"""Compiling a model, running its chains and judging them."""

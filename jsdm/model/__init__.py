@@ -1,0 +1,1 @@
+"""What a model is: its formula, priors and effects, and their translation into PyMC."""

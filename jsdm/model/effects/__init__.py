@@ -1,0 +1,8 @@
+"""The effects. Each is one file, which `base.Effect` describes; importing it here lets saved fits name it."""
+
+from jsdm.model.effects.base import Effect
+from jsdm.model.effects.local import Local
+from jsdm.model.effects.patches import Patches
+from jsdm.model.effects.spatial import Spatial
+
+__all__ = ["Effect", "Local", "Patches", "Spatial"]

@@ -1,0 +1,153 @@
+"""Factors that are Gaussian processes, each with its own range, over any kind of position."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import xarray as xr
+from scipy.spatial import KDTree
+
+from jsdm.errors import InputError, require_known
+from jsdm.model import variables
+from jsdm.model.effects.base import (
+    Contribution,
+    FactorEffect,
+    Fitted,
+    Known,
+    Rows,
+    loading_variable,
+    scale_variable,
+)
+from jsdm.model.pilot import Pilot
+from jsdm.model.priors import require_count, require_positive
+from jsdm.model.process import SMOOTHNESS, Kriging, spread_out, tabulate
+from jsdm.survey import Survey
+
+# How much of a place's information centres its field. More speeds the ranges and slows the intercepts.
+_CENTRING = 0.04
+_FAINT = 0.2  # an amplitude below which the records say little about a field
+
+
+@dataclass(frozen=True)
+class CorrelatedEffect(FactorEffect):
+    """Nearest-neighbour Gaussian process factors. Sites at one position, a place, share their values."""
+
+    kernel: str
+    neighbours: int
+    range: tuple[float, float] | None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_known([self.kernel], SMOOTHNESS, "kernel")
+        require_count("neighbours", self.neighbours, most=50)
+        if self.range is not None:
+            if np.shape(self.range) != (2,):
+                raise InputError(f"range= is the shortest and the longest range, not {self.range!r}.")
+            for bound in self.range:
+                require_positive("range", bound)
+            if not self.range[0] < self.range[1] <= 1e9 * self.range[0]:
+                raise InputError(f"range= must rise, by a factor of at most 1e9, unlike {self.range!r}.")
+            object.__setattr__(self, "range", tuple(map(float, self.range)))
+
+    @abstractmethod
+    def surveyed(self, survey: Survey) -> np.ndarray:
+        """The sites' positions (site, axis), all finite and not all the same."""
+
+    @abstractmethod
+    def positions(self, survey: Survey, rows: Rows) -> np.ndarray:
+        """The positions of rows to predict at."""
+
+    @property
+    def _bounds(self) -> tuple[float, float]:
+        assert self.range is not None, "settle() comes first"
+        return self.range
+
+    def settle(self, survey: Survey) -> Self:
+        places = np.unique(self.surveyed(survey), axis=0)
+        # Shorter, and a field is a Local factor. Longer, and it is an intercept.
+        shortest = float(np.median(KDTree(places).query(places, [2])[0]))
+        longest = max(float(np.linalg.norm(np.ptp(places, axis=0))) / 3, 2 * shortest)
+        return replace(super().settle(survey), range=self.range or (shortest, longest))
+
+    def lay_out(self, survey: Survey) -> xr.Dataset:
+        places = np.unique(self.surveyed(survey), axis=0)
+        dims = (self.label("place"), self.label("axis"))
+        return xr.Dataset({self.label("places"): (dims, places[spread_out(places)[0]])})
+
+    def describe(self) -> list[str]:
+        return [
+            f"factors ~ Gaussian process ({self.kernel}, {self.neighbours} neighbours), unit variance",
+            "log range ~ Beta(2, 2) between {:.4g} and {:.4g}, for each factor".format(*self._bounds),
+            *super().describe(),
+        ]
+
+    def build(self, survey: Survey, layout: xr.Dataset, pilot: Pilot) -> Contribution:
+        label, places = self.label, layout[self.label("places")].to_numpy()
+        place_of_site = KDTree(places).query(self.surveyed(survey))[1]
+        table, neighbours = tabulate(self.kernel, places, self.neighbours, self._bounds)
+        pm.modelcontext(None).add_coord(label("place"), range(len(places)))
+        position = variables.starting_at(0.5, pm.Beta(label("position"), 2, 2, dims=self._factor_dim()))
+
+        # The records fix a field's roughness, and a longer range with larger loadings is just as rough.
+        # So the sampler moves along that ridge: a field's gain is its roughness at unit variance.
+        along = (np.arange(len(table)) - 1) / (len(table) - 3) - 0.5
+        curve = np.polyfit(along, table[:, 1:, -1].mean(1), 2)
+        bend, slope = (variables.data(label(f"gain_{power}"), curve[-1 - power]) for power in (2, 1))
+        log_gain = (position - 0.5) * (slope + bend * (position - 0.5))
+        gain, weight = pt.exp(log_gain.mean()), pt.exp(2 * log_gain)
+        amplitude = scale_variable(label("amplitude"), self.scale, gain)
+        scale = pm.Deterministic(label("scale"), amplitude / gain)
+
+        values = variables.field(
+            label("factors"),
+            position,
+            amplitude**2 / (amplitude**2 + _FAINT**2) / weight,
+            variables.data(label("place_information"), _CENTRING * np.bincount(place_of_site, pilot.by_site)),
+            variables.data(label("table"), table),
+            variables.data(label("neighbours"), neighbours),
+            dims=(label("factor"), label("place")),
+        )
+        loadings = loading_variable(self, scale * pt.ones_like(weight), weight, pilot)
+        return Contribution(
+            values[:, variables.data(label("place_of_site"), place_of_site)], loadings, weight
+        )
+
+    def ranges(self, position: np.ndarray) -> np.ndarray:
+        """Ranges, from their positions between the bounds."""
+        shortest, longest = self._bounds
+        return shortest * (longest / shortest) ** position.astype(float)
+
+    def identified(self, draws: xr.Dataset) -> xr.Dataset:
+        # Factors swap between chains, but their sorted ranges do not.
+        ranges = np.sort(self.ranges(draws[self.label("position")].to_numpy()))
+        return (
+            super()
+            .identified(draws)
+            .assign({self.label("range"): (("chain", "draw", self.label("rank")), ranges)})
+        )
+
+    def fitted(self, survey: Survey, layout: xr.Dataset, draws: xr.Dataset) -> Fitted:
+        return _FittedCorrelated(self, survey, layout, draws)
+
+
+class _FittedCorrelated(Fitted):
+    @cached_property
+    def _kriging(self) -> Kriging:
+        return Kriging(
+            self.effect.kernel,
+            self.layout[self.effect.label("places")].to_numpy(),
+            self.effect.neighbours,
+            self.values("factors", "place", "factor", dtype=np.float32),
+            self.effect.ranges(self.values("position", "factor")),
+        )
+
+    def at(self, rows: Rows) -> Known:
+        return Known(*self._kriging.at(self.effect.positions(self.survey, rows)))
+
+    def simulate(self, rows: Rows, draws: np.ndarray, rng: np.random.Generator, *, known: bool) -> np.ndarray:
+        positions = self.effect.positions(self.survey, rows)
+        return self._loaded(self._kriging.simulate(positions, draws, rng, known=known), draws)

@@ -1,0 +1,58 @@
+"""Factors that are independent from site to site."""
+
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+
+import numpy as np
+import xarray as xr
+
+from jsdm.model.effects.base import Contribution, FactorEffect, Fitted, Known, Rows
+from jsdm.model.pilot import Pilot
+from jsdm.survey import Survey
+
+
+@dataclass(frozen=True)
+class Local(FactorEffect):
+    """Associations within a site that its neighbours do not share.
+
+    Parameters
+    ----------
+    factors : int, optional
+        How many. By default one for every six species, and at most three.
+    scale : float
+        The scale of the half-normal prior on the loadings' standard deviation.
+    """
+
+    factors: int | None = None
+    _: KW_ONLY
+    scale: float = 1.0
+
+    part_of_known = False
+    most_factors = 3
+    species_per_factor = 6
+
+    def describe(self) -> list[str]:
+        return ["factors ~ Normal(0, 1), at each site", *super().describe()]
+
+    def build(self, survey: Survey, layout: xr.Dataset, pilot: Pilot) -> Contribution:
+        return self._independent_factors("site", pilot)
+
+    def fitted(self, survey: Survey, layout: xr.Dataset, draws: xr.Dataset) -> Fitted:
+        return _FittedLocal(self, survey, layout, draws)
+
+
+class _FittedLocal(Fitted):
+    @cached_property
+    def _factors(self) -> np.ndarray:
+        return self.values("factors", "site", "factor", dtype=np.float32)
+
+    def at(self, rows: Rows) -> Known:
+        new = (rows.sites < 0)[:, None, None]
+        return Known(np.where(new, 0.0, self._factors[rows.sites].astype(float)), new.astype(float))
+
+    def simulate(self, rows: Rows, draws: np.ndarray, rng: np.random.Generator, *, known: bool) -> np.ndarray:
+        factors = rng.standard_normal((len(rows), self.effect.factors, len(draws)))
+        if known:
+            surveyed = rows.sites >= 0
+            factors[surveyed] = self._factors[..., draws][rows.sites[surveyed]]
+        return self._loaded(factors, draws)

@@ -1,0 +1,60 @@
+"""Factors that vary smoothly in space."""
+
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+
+from jsdm.errors import InputError, listed
+from jsdm.model.effects.base import Effect, Rows
+from jsdm.model.effects.correlated import CorrelatedEffect
+from jsdm.survey import Survey
+
+
+@dataclass(frozen=True)
+class Spatial(CorrelatedEffect):
+    """Spatial patterns that species share, as nearest-neighbour Gaussian processes.
+
+    Parameters
+    ----------
+    factors : int, optional
+        How many, each with its own range. By default one for every five species, and at most five.
+    kernel : {"exponential", "matern32", "matern52"}
+        From the roughest to the smoothest. The exponential correlation at distance d is exp(-d / range).
+    neighbours : int
+        How many nearby places each place is conditioned on, in fitting and in kriging.
+    range : (float, float), optional
+        The shortest and longest range, in the coordinates' units, or in km for degrees. By default the
+        median distance between neighbouring places, and a third of the survey's extent.
+    scale : float
+        The scale of the half-normal prior on the loadings' standard deviation.
+    """
+
+    factors: int | None = None
+    _: KW_ONLY
+    kernel: str = "exponential"
+    neighbours: int = 10
+    range: tuple[float, float] | None = None
+    scale: float = 1.0
+
+    needs_coordinates = True
+    most_factors = 5
+    species_per_factor = 5
+
+    def surveyed(self, survey: Survey) -> np.ndarray:
+        return site_points(survey, self)
+
+    def positions(self, survey: Survey, rows: Rows) -> np.ndarray:
+        return rows.points
+
+
+def site_points(survey: Survey, effect: Effect) -> np.ndarray:
+    """The sites' positions in space, for an effect that cannot do without them."""
+    kind = type(effect).__name__
+    if survey.coordinates is None:
+        raise InputError(f"{kind} needs coordinates. Give Survey coords= or lonlat=.")
+    points = survey.coordinates.points(survey.sites)
+    if (lacking := np.isnan(points).any(axis=1)).any():
+        raise InputError(f"{kind} needs coordinates for site {listed(survey.sites.index[lacking])}.")
+    if not np.ptp(points, axis=0).any():
+        raise InputError(f"{kind} needs sites at more than one location. Use effects=[jsdm.Local()].")
+    return points

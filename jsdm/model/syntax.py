@@ -1,0 +1,136 @@
+"""What a formula may say.
+
+formulaic runs a formula as Python, and formulas arrive in saved fits. So nothing is evaluated until every
+part has been found on the lists here.
+"""
+
+import ast
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from formulaic import Formula, SimpleFormula
+from formulaic.errors import FormulaicError
+from formulaic.parser.algos import tokenize
+from formulaic.parser.types import Factor
+from formulaic.utils.code import sanitize_variable_names
+
+from jsdm.errors import InputError, listed
+
+MATH = ("log", "log1p", "log2", "log10", "exp", "sqrt", "abs", "sin", "cos", "tan", "minimum", "maximum")
+_TRANSFORMS = ("I", "poly", "bs", "cr", "cc", "scale", "center")
+_CONTRASTS = ("contr.treatment", "contr.sum", "contr.helmert", "contr.poly", "Treatment", "Sum")
+_LONGEST = 5_000
+_MOST_COLUMNS = 100  # of one polynomial or spline
+
+
+@dataclass
+class Parsed:
+    """A safe formula, and the columns that it reads."""
+
+    formula: SimpleFormula
+    columns: dict[str, set[str]] = field(default_factory=dict)
+    """For each factor's text, its columns."""
+    categories: set[str] = field(default_factory=set)
+    """Columns wrapped in `C()`."""
+    numbers: set[str] = field(default_factory=set)
+    """Columns used in arithmetic."""
+
+
+def parse(text: str) -> Parsed:
+    """Parse a one-sided formula, refusing all but columns, numbers, arithmetic and the listed functions."""
+    if not isinstance(text, str) or len(text) > _LONGEST:
+        raise InputError(
+            f"A formula is text, such as '~ elevation + habitat', up to {_LONGEST:,} characters."
+        )
+    try:
+        _refuse_powers(text)
+        formula = Formula(text)
+        if not isinstance(formula, SimpleFormula):
+            raise InputError(f"Write {text!r} as '~ a + b', with no response and no '|'.")
+        parsed = Parsed(formula)
+        for factor in (factor for term in formula for factor in term.factors):
+            parsed.columns[factor.expr] = _columns(factor, parsed)
+    except (FormulaicError, SyntaxError, RecursionError) as error:
+        raise InputError(f"Cannot read the formula {text!r}: {str(error).splitlines()[0]}") from None
+    if "1" not in parsed.columns:
+        raise InputError(f"The formula {text!r} needs its intercept: remove the '0' or '- 1'.")
+    return parsed
+
+
+def _refuse_powers(text: str) -> None:
+    tokens = [token.token for token in tokenize(text)]
+    for (before, sign), power in zip(pairwise(tokens), tokens[2:], strict=False):
+        if sign in ("**", "^") and before != ")":
+            raise InputError(
+                f"In a formula, {before}{sign}{power} means plain {before}. Write I({before}**{power})."
+            )
+        if sign in ("**", "^") and power not in ("1", "2", "3"):
+            raise InputError(f"The formula asks for interactions of order {power}. The limit is 3.")
+
+
+def _columns(factor: Factor, parsed: Parsed) -> set[str]:
+    if factor.eval_method is not Factor.EvalMethod.PYTHON:
+        return {factor.expr} if factor.eval_method is Factor.EvalMethod.LOOKUP else set()
+    aliases: dict[str, str] = {}
+    code = sanitize_variable_names(factor.expr, {}, aliases)
+    return _Checker(parsed, aliases).columns(ast.parse(code, mode="eval").body, parsed.numbers)
+
+
+@dataclass
+class _Checker:
+    parsed: Parsed
+    aliases: dict[str, str]
+
+    def columns(self, node: ast.expr, role: set[str]) -> set[str]:
+        """The columns in an expression. A bare column is also added to `role`."""
+        numbers = self.parsed.numbers
+        match node:
+            case ast.Name(id=name):
+                role.add(self.aliases.get(name, name))
+                return {self.aliases.get(name, name)}
+            case ast.Constant(value=int() | float()) | ast.Attribute(value=ast.Name(id="np"), attr="pi"):
+                return set()
+            case ast.UnaryOp(operand=operand):
+                return self.columns(operand, numbers)
+            case ast.Compare(left=left, ops=[ast.Eq() | ast.NotEq()], comparators=[ast.Constant()]):
+                return self.columns(left, set())
+            case ast.Compare(left=left, comparators=[right]):
+                return self.columns(left, numbers) | self.columns(right, numbers)
+            case ast.BinOp(left=left, op=op, right=right) if not isinstance(op, ast.LShift | ast.MatMult):
+                found = self.columns(left, numbers) | self.columns(right, numbers)
+                if found or not isinstance(op, ast.Pow):  # 9**9**9 would never finish
+                    return found
+            case ast.Call(func=func, args=args, keywords=[]) if ast.unparse(func).removeprefix("np.") in MATH:
+                if len(args) == (2 if ast.unparse(func).endswith("mum") else 1):
+                    return set().union(*(self.columns(part, numbers) for part in args))
+            case ast.Call(func=ast.Name(id="C"), args=[ast.Name() | ast.Compare() as first, *_]):
+                if _plain_settings(node, skip=1):
+                    return self.columns(first, self.parsed.categories)
+            case ast.Call(func=ast.Name(id=name), args=[first, *_]) if name in _TRANSFORMS:
+                if _plain_settings(node, skip=1):
+                    return self.columns(first, numbers)
+        raise InputError(
+            f"{ast.unparse(node)!r} is not allowed in a formula. Use columns, numbers, arithmetic and "
+            f"{listed(('C', *_TRANSFORMS, *MATH), 30)}, with at most {_MOST_COLUMNS} degrees of freedom. "
+            "Put an unusual column name in `backticks`."
+        )
+
+
+def _plain_settings(call: ast.Call, skip: int = 0) -> bool:
+    """Whether a call's later arguments are all literals or contrasts."""
+    named = [(keyword.arg, keyword.value) for keyword in call.keywords]
+    for name, node in [("df", node) for node in call.args[skip:]] + named:
+        match node:
+            case _ if name is None or name.startswith("_"):
+                return False
+            case ast.Call(func=func) if ast.unparse(func) in _CONTRASTS and _plain_settings(node):
+                continue
+            case _ if ast.unparse(node) in _CONTRASTS:
+                continue
+        try:
+            value = ast.literal_eval(node)
+        except (ValueError, TypeError):
+            return False
+        if skip and name in ("df", "degree") and isinstance(value, int | float) and value > _MOST_COLUMNS:
+            return False
+    return True

@@ -1,0 +1,119 @@
+"""The model's large random variables.
+
+Each is an ordinary PyMC variable with its plain prior, so that predictive sampling works. The coordinates
+that make it quick to sample are its transform, which leaves the posterior as it is.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pymc.logprob.transform_value import TransformedValue
+from pymc.logprob.transforms import Transform
+from pytensor.tensor import TensorVariable
+
+from jsdm.kernels.probit import UNSURVEYED
+from jsdm.model.ops import Likelihood, Map
+
+
+def data(name: str, values: Any) -> TensorVariable:
+    """As `pm.Data`, which keeps values and sizes out of compiled code, but with small integers left small."""
+    values = np.asarray(values, dtype=None if isinstance(values, np.ndarray) else float, order="C")
+    variable = pytensor.shared(values, name)
+    pm.modelcontext(None).register_data_var(variable)
+    return variable
+
+
+def starting_at(value: Any, variable: TensorVariable) -> TensorVariable:
+    """Have jsdm's chains start near `value`. Unlike `initval`, this leaves PyMC free to copy the model."""
+    variable.tag.start = value
+    return variable
+
+
+@dataclass(frozen=True)
+class Centred(Transform):
+    """A family of variables whose value, prior density and Jacobian come from one kernel."""
+
+    op: Map
+    signature: str
+    information: tuple[int, ...]
+    """Which parameters carry the data's information. With those at zero, the map draws from the prior."""
+
+    name = "raw"
+    ndim_supp = 2
+
+    def __call__(self, name: str, *parameters: Any, dims: tuple[str, str]) -> TensorVariable:
+        """A new variable in the current model."""
+        return pm.CustomDist(
+            name,
+            *parameters,
+            logp=self.log_density,
+            random=self.random,
+            signature=self.signature,
+            default_transform=self,
+            dims=dims,
+        )
+
+    # PyMC passes a variable's generator and size before its parameters.
+    def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return self.op(value, *inputs[2:], np.True_)[0]
+
+    def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return self.op(value, *inputs[2:], np.False_)[0]
+
+    def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return self.op(value, *inputs[2:], np.False_)[2]
+
+    def log_density(self, value: TensorVariable, *parameters: Any) -> TensorVariable:
+        if value.owner and isinstance(value.owner.op, TransformedValue):
+            # The same call as the transform's, so PyTensor merges the two.
+            return self.op(value.owner.inputs[1], *parameters, np.False_)[1]
+        return self.op(value, *parameters, np.True_)[1]
+
+    def random(self, *parameters: np.ndarray, rng: np.random.Generator, size: Any) -> np.ndarray:
+        blank = [np.array(x * (at not in self.information), order="C") for at, x in enumerate(parameters)]
+        raw = rng.standard_normal((len(blank[0]), blank[self.information[0]].shape[-1]))
+        return self.op.function(raw, *blank, False)[0]
+
+
+loadings = Centred(Map("centring.loadings", (2, 0, 0, 2), 3), "(k),(k),(s)->(k,s)", (2,))
+"""Normal loadings (factor, species), from sd, weight and information."""
+
+field = Centred(Map("field.field", (2, 0, 0, 3), 3), "(k),(k),(n),(t,n,w),(n,m)->(k,n)", (2,))
+"""Nearest-neighbour fields (factor, place), from position, weight, information, table and neighbours."""
+
+coefficients = Centred(
+    Map("centring.coefficients", (2, 0, 0, 2), 5), "(q,s),(q),(q,s),(s),(q,q,s),(q,s)->(q,s)", (4, 5)
+)
+"""Normal coefficients (term, species), from mean, sd, shift, stretch, coupling and pull."""
+
+
+def occurrences(fixed: Any, factors: Any, responses: Any, records: np.ndarray) -> TensorVariable:
+    """The observed presences (site, species), with probit means `[fixed; factors].T @ responses`."""
+    return pm.CustomDist(
+        "occurrences",
+        fixed,
+        factors,
+        responses,
+        logp=lambda value, *parameters: Likelihood()(*parameters, value)[0],
+        random=_draw_occurrences,
+        signature="(f,n),(k,n),(c,s)->(n,s)",
+        dtype="int8",
+        observed=data("records", np.nan_to_num(records, nan=UNSURVEYED).astype(np.int8)),
+        dims=("site", "species"),
+    )
+
+
+def _draw_occurrences(
+    fixed: np.ndarray, factors: np.ndarray, responses: np.ndarray, rng: np.random.Generator, size: Any
+) -> np.ndarray:
+    mean = np.r_[fixed, factors].T @ responses
+    return (mean + rng.standard_normal(mean.shape) > 0).astype(np.int8)
+
+
+def stack(parts: list[Any], width: TensorVariable) -> TensorVariable:
+    """Matrices, one above another. There may be none."""
+    return pt.concatenate(parts) if parts else pt.zeros((0, width))
