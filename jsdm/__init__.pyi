@@ -4,5 +4,12 @@ from . import plot as plot
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import InputError as InputError
 from .errors import InputNotice as InputNotice
+from .model.effects import Local as Local
+from .model.effects import Patches as Patches
+from .model.effects import Spatial as Spatial
+from .model.priors import Priors as Priors
+from .posterior.fit import Fit as Fit
+from .posterior.fit import load as load
+from .posterior.pair_table import PairTable as PairTable
 from .posterior.pair_table import pair_table as pair_table
 from .survey import Survey as Survey

@@ -1,0 +1,93 @@
+"""A fitted model."""
+
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import Self
+
+import numpy as np
+import xarray as xr
+
+from jsdm.model.priors import require_count
+from jsdm.model.specification import Specification
+from jsdm.posterior import storage
+from jsdm.survey import Survey
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fit:
+    """The posterior of a model, with all that prediction needs. `Model.fit` and `jsdm.load` make one.
+
+    Attributes
+    ----------
+    idata : xarray.DataTree
+        For ArviZ. `posterior` holds what the data identify: `beta` (chain, draw, species, term) and its
+        community mean `beta_mean` in the covariates' own units, `beta_spread` between species on the
+        standardised terms, and each effect's scale and sorted ranges. `variables` holds the PyMC model's own,
+        whose factors and loadings rotate and swap between chains.
+    """
+
+    specification: Specification
+    idata: xr.DataTree
+
+    @classmethod
+    def from_draws(cls, specification: Specification, draws: xr.Dataset, **groups: xr.Dataset) -> Self:
+        """A fit from draws of the PyMC model's variables, such as the `posterior` that `pm.sample` returns."""
+        to_user_units, dims = specification.design.to_user_units, ("chain", "draw", "species", "term")
+        identified = xr.Dataset(
+            {
+                "beta": (dims, draws["coefficients"].transpose(*dims).to_numpy() @ to_user_units.T),
+                "beta_mean": draws["community_mean"].copy(
+                    data=draws["community_mean"].data @ to_user_units.T
+                ),
+                "beta_spread": draws["spread"],
+            },
+            coords={dim: draws[dim] for dim in dims},
+        )
+        posterior = xr.merge([identified, *(effect.identified(draws) for effect in specification.effects)])
+        observed = xr.Dataset({"occurrences": specification.survey.occurrences.astype(np.float32)})
+        tree = {"posterior": posterior.astype(float), "variables": draws, "observed_data": observed, **groups}
+        return cls(specification, xr.DataTree.from_dict(tree))
+
+    @property
+    def survey(self) -> Survey:
+        """The survey that was fitted."""
+        return self.specification.survey
+
+    @property
+    def draws(self) -> xr.Dataset:
+        """The draws of the PyMC model's variables."""
+        return self.idata["variables"].to_dataset()
+
+    @property
+    def cut_short(self) -> bool:
+        """Whether sampling was interrupted."""
+        return bool(self.idata.attrs.get("cut_short", 0))
+
+    def pymc_trace(self) -> xr.DataTree:
+        """The trace for `pm.sample_posterior_predictive` on `Model.to_pymc()`.
+
+        Do not pass `idata` there: PyMC would draw the factors that its `posterior` lacks from their prior.
+        """
+        return xr.DataTree.from_dict({"posterior": self.draws.astype(float)})
+
+    def thin(self, draws: int) -> Self:
+        """The fit with at most `draws` evenly spaced draws in each chain, for quicker maps."""
+        require_count("draws", draws)
+        total = self.draws.sizes["draw"]
+        kept = np.linspace(0, total - 1, min(draws, total)).round().astype(int)
+        return replace(self, idata=self.idata.isel(draw=kept, missing_dims="ignore"))
+
+    def save(self, path: str | PathLike) -> None:
+        """Write one NetCDF file, which `jsdm.load`, ArviZ and xarray open. An old file stays until it is whole."""
+        storage.write(path, self.specification, self.idata)
+
+    def __repr__(self) -> str:
+        sizes, note = self.draws.sizes, ", cut short" if self.cut_short else ""
+        return (
+            f"Fit: {sizes['chain']} chains of {sizes['draw']:,} draws{note}\n{self.specification.describe()}"
+        )
+
+
+def load(path: str | PathLike) -> Fit:
+    """Open a fit that `Fit.save` wrote. No code from the file is run, and nothing is compiled."""
+    return Fit(*storage.read(path))

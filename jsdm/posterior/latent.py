@@ -1,0 +1,178 @@
+"""The one place where a fit becomes the normal distribution of species' latent values at any rows.
+
+Arrays have the draws last, chain after chain, so that summaries read contiguous memory.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from jsdm.errors import InputError, listed, require_known
+from jsdm.kernels.latent import add_weighted
+from jsdm.model.effects.base import Fitted, Known, Rows, by_draw
+from jsdm.posterior.fit import Fit
+
+type Given = str | Iterable[str]
+"""The effects whose values go into the mean: their names, or "known"."""
+
+type Which = slice | np.ndarray
+"""Positions in `Latent.species`."""
+
+
+class Latent:
+    """The posterior of some species' latent values, conditional on the effects in `given`.
+
+    Attributes
+    ----------
+    given : tuple of str
+        The effects in the mean, in the model's order, with "known" spelt out.
+    species : pandas.Index
+    chains, n_draws : int
+        The number of chains, and of draws in all of them together.
+    columns : list of str
+        The columns that a table of new rows must have. With `joint`, those that `simulate` needs too.
+    """
+
+    def __init__(
+        self, fit: Fit, given: Given = (), species: str | Iterable[str] | None = None, *, joint: bool = False
+    ) -> None:
+        if not isinstance(fit, Fit):
+            raise InputError(f"Expected the Fit that Model.fit() returns, not a {type(fit).__name__}.")
+        self.survey, self.design, effects = fit.survey, fit.specification.design, fit.specification.effects
+        asked = [given] if isinstance(given, str) else list(given or ())
+        require_known(asked, [*(effect.name for effect in effects), "known"], "effect in given=")
+        chosen = [e for e in effects if e.name in asked or ("known" in asked and e.part_of_known)]
+        self.given = tuple(effect.name for effect in chosen)
+
+        self._draws, self.species = fit.draws, self.survey.occurrences.columns
+        if species is not None:
+            names = list(dict.fromkeys([species] if isinstance(species, str) else species))
+            require_known(names, self.species, "species")
+            if not names:
+                raise InputError("No species were named.")
+            positions = self.species.get_indexer(names)
+            self._draws, self.species = self._draws.isel(species=positions), self.species[positions]
+        self.chains = self._draws.sizes["chain"]
+        self.n_draws = self.chains * self._draws.sizes["draw"]
+        self.effects: dict[str, Fitted] = {
+            effect.name: effect.fitted(self.survey, fit.specification.layout, self._draws)
+            for effect in effects
+        }
+        read = effects if joint else chosen
+        self._coordinates = self.survey.coordinates if any(e.needs_coordinates for e in read) else None
+        self._effect_columns = list(dict.fromkeys(column for effect in read for column in effect.columns))
+        placed = self._coordinates.columns if self._coordinates else ()
+        self.columns = list(dict.fromkeys([*self.design.covariates, *placed, *self._effect_columns]))
+
+    @cached_property
+    def coefficients(self) -> np.ndarray:
+        """(species, term, draw), of the standardised terms."""
+        return by_draw(self._draws["coefficients"], "species", "term")
+
+    @cached_property
+    def loadings(self) -> np.ndarray:
+        """(species, factor, draw), of all the shared effects in the model's order."""
+        shared = [fitted.loadings for fitted in self.effects.values() if fitted.effect.shared]
+        return np.concatenate([np.empty((len(self.species), 0, self.n_draws)), *shared], axis=1)
+
+    def rows(self, table: pd.DataFrame | None = None) -> Rows:
+        """Check a table of new rows and evaluate the formula on it. With no table, the surveyed sites.
+
+        This takes milliseconds however few the rows, so call it on many and slice the result.
+        """
+        if table is None:
+            table, design = self.survey.sites, self.design.matrix.copy()
+            sites = np.arange(len(table))
+        elif missing := [name for name in self.columns if name not in table.columns]:
+            raise InputError(f"The grid has no column {listed(missing)}, which the model needs.")
+        else:
+            design, sites = self.design.transform(table), np.full(len(table), -1)
+        points = self._coordinates.points(table) if self._coordinates else np.empty((len(table), 0))
+        design[np.isnan(points).any(axis=1)] = np.nan
+        return Rows(table[self._effect_columns], design, np.nan_to_num(points), sites)
+
+    def at(self, rows: Rows) -> "Block":
+        """The distribution at a block of rows. Kriging happens here, once for all species."""
+        return Block(self, rows.design, {name: self.effects[name].at(rows) for name in self.given})
+
+    def average_site(self) -> "Block":
+        """One row at which every term has its mean over the survey, and no effect is known."""
+        return Block(self, self.design.matrix.mean(0, keepdims=True), {})
+
+    def simulate(self, rows: Rows, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Latent values (species, row, draw), jointly over the rows. Effects not given are drawn afresh."""
+        total = rows.design @ self.coefficients[..., draws]
+        total += rng.standard_normal(total.shape)
+        for name, fitted in self.effects.items():
+            total += fitted.simulate(rows, draws, rng, known=name in self.given)
+        return total
+
+
+@dataclass
+class Block:
+    """Latent values at some rows, with covariance Λ diag(`factor_variance`) Λᵀ + `own_variance` I.
+
+    Where nothing in the covariance depends on the row, its row axis has length 1.
+    """
+
+    latent: Latent
+    design: np.ndarray
+    known: dict[str, Known]
+
+    @cached_property
+    def factor_variance(self) -> np.ndarray:
+        """(row or 1, factor, draw): what is left unknown of each factor in `Latent.loadings`."""
+        shared = {name: fitted for name, fitted in self.latent.effects.items() if fitted.effect.shared}
+        n_rows = len(self.design) if shared.keys() & self.known.keys() else 1
+        variance, at = np.empty((n_rows, *self.latent.loadings.shape[1:])), 0
+        for name, fitted in shared.items():
+            count = fitted.loadings.shape[1]
+            variance[:, at : at + count] = self.known[name].unknown if name in self.known else 1
+            at += count
+        return variance
+
+    @cached_property
+    def own_variance(self) -> np.ndarray:
+        """(row or 1, draw): the variance that each species shares with no other, the probit's 1 included."""
+        variance = np.ones((1, self.latent.n_draws))
+        for name, fitted in self.latent.effects.items():
+            if not fitted.effect.shared:
+                left = self.known[name].unknown[:, 0] if name in self.known else 1
+                variance = variance + left * fitted.own_variance
+        return variance
+
+    def mean(self, species: Which = slice(None)) -> np.ndarray:
+        """(species, row, draw). NaN at a row that lacks a value."""
+        fixed, random = [(self.design, self.latent.coefficients[species])], []
+        for name, (values, _) in self.known.items():
+            (fixed if values.ndim == 2 else random).append(
+                (values, self.latent.effects[name].loadings[species])
+            )
+        columns, responses = (np.concatenate(parts, axis=1) for parts in zip(*fixed, strict=True))
+        mean = columns @ responses
+        for values, loadings in random:
+            add_weighted(mean, values, np.ascontiguousarray(loadings))
+        return mean
+
+    def covariance(self, first: Which, second: Which) -> np.ndarray:
+        """(pair, row or 1, draw), between different species, taken pair by pair."""
+        products = self.latent.loadings[first] * self.latent.loadings[second]
+        covariance = np.zeros((len(products), len(self.factor_variance), self.latent.n_draws))
+        add_weighted(covariance, self.factor_variance, products)
+        return covariance
+
+    def variance(self, species: Which = slice(None)) -> np.ndarray:
+        """(species, row or 1, draw)."""
+        return self.covariance(species, species) + self.own_variance
+
+    def standardised(self, species: Which = slice(None)) -> np.ndarray:
+        """(species, row, draw): the mean over the standard deviation, whose Φ is the chance of presence."""
+        mean, variance = self.mean(species), self.variance(species)
+        return np.divide(mean, np.sqrt(variance, out=variance), out=mean)
+
+    def correlation(self, first: Which, second: Which) -> np.ndarray:
+        """(pair, row or 1, draw)."""
+        return self.covariance(first, second) / np.sqrt(self.variance(first) * self.variance(second))

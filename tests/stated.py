@@ -1,0 +1,52 @@
+"""Surveys and fits made from stated values, so that most tests need no sampling."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+import jsdm
+from jsdm.model.graph import build
+from jsdm.model.specification import Specification
+
+
+def small_survey(n_sites=40, n_species=6, seed=0):
+    """Random records at random places in a square of side 100, with `elevation`, `rain` and `habitat`."""
+    rng = np.random.default_rng(seed)
+    index = pd.Index([f"s{i}" for i in range(n_sites)], name="site")
+    sites = pd.DataFrame(rng.uniform(0, 100, (n_sites, 2)), index, ["x", "y"])
+    sites["elevation"], sites["rain"] = rng.normal(1000, 300, n_sites), rng.gamma(4, 200, n_sites)
+    sites["habitat"] = np.resize(["bog", "heath", "wood"], n_sites)
+    records = rng.random((n_sites, n_species)) < 0.4
+    records[:2] = np.eye(2, dtype=bool)[:, :1]
+    occurrences = pd.DataFrame(records.astype(int), index, [f"sp{j}" for j in range(n_species)])
+    return jsdm.Survey(occurrences, sites, coords=("x", "y"))
+
+
+def stated_fit(survey, formula="~ 1", effects=None, *, chains=2, draws=20, seed=0, **values):
+    """A fit whose draws are `values`, broadcast over chains and draws. Other variables are random.
+
+    The names and shapes are the PyMC model's: `coefficients` (term, species) of the standardised terms,
+    `local_loadings` and `spatial_loadings` (factor, species), `spatial_factors` (factor, place), with places
+    in the order of `fit.specification.layout["spatial_places"]`, `spatial_position` (factor) from 0 to 1
+    between the log range's bounds, `patches_scale`, `patches_loadings` (pattern, species) and so on.
+    """
+    specification = Specification.settle(survey, formula, effects, None)
+    model, rng, variables = build(specification), np.random.default_rng(seed), {}
+    for variable in model.free_RVs + model.deterministics:
+        name, dims = variable.name, tuple(model.named_vars_to_dims.get(variable.name, ()))
+        shape = (chains, draws, *(len(model.coords[dim]) for dim in dims))
+        if name in values:
+            value = np.broadcast_to(values.pop(name), shape)
+        elif name.endswith(("factors", "loadings", "coefficients", "mean")):
+            value = rng.normal(size=shape[2:]) + 0.3 * rng.normal(size=shape)
+            value *= 1 if name.endswith("factors") else 0.1 if name.startswith("patches") else 0.6
+        else:
+            value = rng.uniform(0.3, 0.7, shape)
+        variables[name] = (("chain", "draw", *dims), np.array(value, np.float32))
+    assert not values, f"no such variables: {list(values)}"
+    coords = {
+        "chain": range(chains),
+        "draw": range(draws),
+        **{dim: list(c) for dim, c in model.coords.items()},
+    }
+    return jsdm.Fit.from_draws(specification, xr.Dataset(variables, coords))
