@@ -8,17 +8,20 @@ Taking maximum-likelihood odds as known rejects too often. Three things put that
 - The *alignment*, the sum over presences of the species' total × the site's total, is held near its observed
   value. It is what the link governs, and also most of the C-score and of NODF, so with it held an error in
   the link hardly matters. An alignment beyond the reach of every link is left to count as pattern.
+  A large matrix also shows the link's shape, so there the same sums of curved functions of the totals are
+  held too.
 """
 
 import bisect
 import copy
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from jsdm.kernels import swaps
 from jsdm.kernels.bits import list_presences
+from jsdm.kernels.null_effects import draw_effects
 from jsdm.nulls.links import Faddy, Limit, Link
 from jsdm.nulls.matrices import NO_LIMIT, Chain, bounded_odds
 from jsdm.nulls.search import LEAST_B
@@ -28,6 +31,8 @@ _WARM_UP_ROUNDS, _WARM_UP_SWEEPS = 3, 60
 _RUNGS = (LEAST_B / (1 + LEAST_B), 0.15, 0.3, 0.5, 0.75, 1, 1.5, 1.75, 2)
 # The alignment may stray by this many typical swaps. A narrower window would slow the chain.
 _SLACK = 2.5
+# The same for the sums of curved functions, on a scale where a typical swap is 2.
+_CURVED_SLACK = 20.0
 
 
 class UnknownOdds(Chain):
@@ -40,6 +45,8 @@ class UnknownOdds(Chain):
         """The least and the greatest alignment allowed."""
         self._sites, self._species = matrix.shape
         self._alignments = np.array([alignment(matrix)])
+        self._scores = _curved_scores(matrix)
+        self._strays = np.zeros(self._scores.shape[1])
         self._presences = np.empty((2, matrix.sum()), np.uint64)
         list_presences(self._bits, self._presences)
         self._lay_lattice(matrix)
@@ -78,12 +85,12 @@ class UnknownOdds(Chain):
     def _draw_effects(self, count: int, sweeps: int) -> np.ndarray:
         out = np.empty((count, len(self._effects)), np.int64)
         posterior = self._presences, self._log_odds, self._log_absence, self._prior_spread
-        swaps.draw_effects(self._effects, self._species, *posterior, self._steps, sweeps, self._seed(), out)
+        draw_effects(self._effects, self._species, *posterior, self._steps, sweeps, self._seed(), out)
         return out
 
     def _run(self, trades: int, out: np.ndarray) -> None:
         effects = self._draw_effects(len(out), sweeps=min(-(-trades // self.renewal), 10))
-        held = self._totals, int(self._alignments[-1]), *self.window
+        held = self._totals, int(self._alignments[-1]), *self.window, self._scores, self._strays
         self._alignments = swaps.weighted_swaps(
             self._bits, self._picks, trades, self._seed(), out, self._odds, effects, *held
         )
@@ -110,15 +117,18 @@ def alignment(matrix: np.ndarray) -> int:
     return int(matrix.sum(axis=1) @ matrix @ matrix.sum(axis=0))
 
 
-def calibrated_chain(matrix: np.ndarray, rng: np.random.Generator) -> UnknownOdds:
+def calibrated_chain(
+    matrix: np.ndarray, rng: np.random.Generator, on_trial: Callable[[], object] = lambda: None
+) -> UnknownOdds:
     """The chain under the link whose mean alignment, given the totals, is the observed one."""
-    observed, slack = alignment(matrix), int(_SLACK * _swap_size(matrix))
+    observed, slack = alignment(matrix), int(_SLACK * _swap_size(matrix) + 0.5)
     if not slack:
         # With all species or all sites alike, no link differs from another.
         return UnknownOdds(matrix, rng, Faddy(1, 1))
 
     @functools.cache
     def trial(place: float) -> np.ndarray:
+        on_trial()
         chain = UnknownOdds(matrix, rng, _rim(place))
         chain.start(chain.renewal, renewals=10)
         # At the two ends the mean becomes a bound of the window, so it must be known better.
@@ -153,6 +163,31 @@ def _rim(place: float) -> Link:
         b = (place - 1) / (2 - place)
         return Faddy(b, -b) if b else Faddy(1, 0)
     return Limit()
+
+
+def _trends(matrix: np.ndarray, axis: int) -> np.ndarray:
+    """Orthonormal columns from the totals: the total itself, its square and its log odds.
+
+    A species or site counts by the number of ways in which it can take part in a swap.
+    """
+    totals, size = matrix.sum(axis=axis), matrix.shape[axis]
+    weights = totals * (size - totals) / (totals @ (size - totals))
+    columns = [np.ones(len(totals))]
+    for trend in totals / size, (totals / size) ** 2, _smoothed_log_odds(totals, size):
+        rest = trend - sum(column * (weights @ (column * trend)) for column in columns)
+        if (length := np.sqrt(weights @ rest**2)) > 1e-9:
+            columns.append(rest / length)
+    return np.array(columns).T[:, 1:]
+
+
+def _curved_scores(matrix: np.ndarray) -> np.ndarray:
+    """Scores of the species and then the sites, a column for each product of trends but the alignment's."""
+    if matrix.size * matrix.var() < _CURVED_SLACK**2 / 2:
+        # So small a matrix would seldom stray that far.
+        return np.empty((sum(matrix.shape), 0))
+    species, sites = _trends(matrix, 0), _trends(matrix, 1)
+    products = np.repeat(species, sites.shape[1], axis=1) / _CURVED_SLACK, np.tile(sites, species.shape[1])
+    return np.ascontiguousarray(np.concatenate(products)[:, 1:])
 
 
 def _swap_size(matrix: np.ndarray) -> float:

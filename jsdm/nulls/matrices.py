@@ -114,10 +114,9 @@ class KnownOdds(Chain):
         self._effects = np.concatenate([np.arange(species), species * np.arange(sites)])
 
     def _run(self, trades: int, out: np.ndarray) -> None:
-        weights = self._odds, np.tile(self._effects, (len(out), 1)), self._totals
-        swaps.weighted_swaps(
-            self._bits, self._picks, trades, self._seed(), out, *weights, 0, -NO_LIMIT, NO_LIMIT
-        )
+        effects = np.tile(self._effects, (len(out), 1))
+        free = self._totals, 0, -NO_LIMIT, NO_LIMIT, np.empty((0, 0)), np.empty(0)
+        swaps.weighted_swaps(self._bits, self._picks, trades, self._seed(), out, self._odds, effects, *free)
 
 
 def bounded_odds(log_odds: np.ndarray) -> np.ndarray:

@@ -82,7 +82,8 @@ class Resampler:
             self.notes.append("The p-value is exact under the logit link, and is not calibrated for others.")
             return Curveball(matrix, rng)
         if self.calibrated:
-            chain = calibrated_chain(matrix, rng)
+            with progress_bar(None, "Choosing the link", unit="link", show=self._progress) as bar:
+                chain = calibrated_chain(matrix, rng, bar.update)
             self.link = chain.link
             return chain
 

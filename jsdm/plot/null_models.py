@@ -102,7 +102,7 @@ def null_distribution(result: MonteCarloResult, *, ax: Axes | None = None) -> Ax
     ax = _axes(ax, (5.6, 3.8))
     values = result.null_distribution
     if len(values):
-        ax.hist(values, _bin_edges(values), color=_NULL, edgecolor="white", linewidth=0.4, label="Null")
+        ax.hist(values, list(_bin_edges(values)), color=_NULL, edgecolor="white", linewidth=0.4, label="Null")
         ax.axvline(result.statistic, ymax=0.86, color=_OBSERVED, label=f"Observed, {result.statistic:.5g}")
         ax.legend(loc="upper center", ncols=2, frameon=False)
         ax.margins(y=0.2)

@@ -1,0 +1,140 @@
+"""The chains against full enumeration."""
+
+import itertools
+from collections import Counter
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import stats
+from scipy.special import expit
+
+from jsdm import nulls
+from jsdm.kernels import bits
+from jsdm.kernels.null_effects import draw_effects
+from jsdm.nulls.calibrated import UnknownOdds, alignment, calibrated_chain
+from jsdm.nulls.matrices import Curveball, KnownOdds
+from jsdm.nulls.resampling import effective_size
+
+SMALL = np.array([[1, 1, 1, 0], [1, 0, 0, 1], [1, 1, 0, 0], [0, 0, 1, 0], [0, 1, 0, 0]], bool)
+
+
+def with_same_totals(matrix):
+    rows = [set(itertools.permutations(row)) for row in matrix.tolist()]
+    candidates = np.array(list(itertools.product(*map(sorted, rows))))
+    return candidates[(candidates.sum(axis=1) == matrix.sum(axis=0)).all(axis=1)]
+
+
+def assert_follows(draws, matrices, weights):
+    counts = Counter(draw.astype(bool).tobytes() for draw in draws)
+    observed = np.array([counts[matrix.astype(bool).tobytes()] for matrix in matrices])
+    assert observed.sum() == len(draws)
+    assert stats.chisquare(observed, len(draws) * weights / weights.sum()).pvalue > 1e-3
+
+
+def draws_of(chain, sites, count=40_000):
+    chain.start(thin=8 * chain.renewal)
+    return bits.unpack(np.concatenate(list(chain.batches(count))), sites)
+
+
+@pytest.mark.parametrize("matrix", [SMALL, ~SMALL.T, np.eye(2, dtype=bool)])
+def test_curveball_is_uniform(matrix):
+    matrices = with_same_totals(matrix)
+    draws = draws_of(Curveball(matrix, np.random.default_rng(0)), len(matrix))
+    assert_follows(draws, matrices, np.ones(len(matrices)))
+
+
+@pytest.mark.parametrize(("matrix", "spread"), [(SMALL, 0.7), (~SMALL.T, 0.7), (np.eye(2, dtype=bool), 0)])
+def test_weighted_chain_follows_the_odds(matrix, spread):
+    rng = np.random.default_rng(0)
+    log_odds, matrices = rng.normal(0, spread, matrix.shape), with_same_totals(matrix)
+    draws = draws_of(KnownOdds(matrix, rng, log_odds), len(matrix))
+    assert_follows(draws, matrices, np.exp((matrices * log_odds).sum(axis=(1, 2))))
+
+
+def test_chains_work_across_words():
+    """The sites that can change are spread over three words, with empty ones between."""
+    live, rng = [0, 63, 64, 100, 129], np.random.default_rng(0)
+    matrix, log_odds, matrices = (
+        np.zeros((130, 4), bool),
+        rng.normal(0, 0.5, (130, 4)),
+        with_same_totals(SMALL),
+    )
+    matrix[live] = SMALL
+    assert_follows(draws_of(Curveball(matrix, rng), 130)[:, live], matrices, np.ones(len(matrices)))
+    weights = np.exp((matrices * log_odds[live]).sum(axis=(1, 2)))
+    assert_follows(draws_of(KnownOdds(matrix, rng, log_odds), 130)[:, live], matrices, weights)
+
+
+def test_a_given_fit_weights_by_its_odds():
+    fit, matrices, draws = nulls.fit(SMALL, "cloglog"), with_same_totals(SMALL), []
+    with pytest.warns(UserWarning, match="not calibrated"):
+        nulls.monte_carlo_test(SMALL, lambda m: draws.append(m) or len(draws) % 3, null=fit, thin=60, seed=0)
+    odds = (fit.probabilities / (1 - fit.probabilities)).values
+    assert_follows(draws[1:], matrices, np.where(matrices, odds, 1).prod(axis=(1, 2)))
+
+
+def test_window_restricts_the_chain_and_changes_nothing_else():
+    """Under logit the odds cancel whatever the effects are, so matrices in the window are equally likely."""
+    chain = UnknownOdds(SMALL, np.random.default_rng(0), nulls.Faddy(1, 1))
+    chain.window = alignment(SMALL) - 1, alignment(SMALL) + 1
+    everything = with_same_totals(SMALL)
+    inside = everything[[abs(alignment(matrix) - alignment(SMALL)) <= 1 for matrix in everything]]
+    assert 10 < len(inside) < len(everything)
+    assert_follows(draws_of(chain, len(SMALL)), inside, np.ones(len(inside)))
+
+
+def test_further_sums_restrict_the_chain_in_the_same_way():
+    rng, everything = np.random.default_rng(0), with_same_totals(SMALL)
+    chain = UnknownOdds(SMALL, rng, nulls.Faddy(1, 1))
+    chain._scores, chain._strays = rng.normal(0, 0.55, (9, 2)), np.zeros(2)
+    changes = np.einsum("mij,jk,ik->mk", everything * 1 - SMALL, *np.split(chain._scores, [4]))
+    inside = everything[(abs(changes) <= 1).all(axis=1)]
+    assert 10 < len(inside) < len(everything)
+    assert_follows(draws_of(chain, len(SMALL)), inside, np.ones(len(inside)))
+
+
+def test_effects_follow_their_posterior():
+    """Against a sum over the lattice. Only sums of effects matter, so the sum holds the first still."""
+    matrix, centre, spread = np.array([[1, 0, 1], [0, 1, 0]], bool), 100, 1.5
+    hazard = np.exp(np.arange(-2 * centre, 2 * centre).clip(max=12) / 2)
+    log_odds = hazard + np.log(-np.expm1(-hazard))
+    lattice = np.ix_([centre], *[centre + np.arange(-16, 17)] * 4)
+    log_density = sum(
+        matrix[i, j] * log_odds[lattice[j] + lattice[3 + i]] - hazard[lattice[j] + lattice[3 + i]]
+        for i, j in np.ndindex(2, 3)
+    )
+    for group in lattice[:3], lattice[3:]:
+        scatter = sum((effect - sum(group) / len(group)) ** 2 for effect in group)
+        log_density = log_density - len(group) / 2 * np.log(spread**2 + scatter)
+    density = np.exp(log_density) / np.exp(log_density).sum()
+
+    presences, out = np.empty((2, 3), np.uint64), np.empty((4000, 5), np.int64)
+    bits.list_presences(bits.pack(matrix), presences)
+    draw_effects(
+        np.full(5, centre), 3, presences, log_odds, -hazard, spread, np.full(5, 5), 40, np.uint64(0), out
+    )
+    for species, site in (0, 3), (1, 3), (2, 4):
+        value = expit(log_odds[out[:, species] + out[:, site]])
+        exact = (density * expit(log_odds[lattice[species] + lattice[site]])).sum()
+        assert value.mean() == pytest.approx(exact, abs=4 * value.std() / np.sqrt(effective_size(value)))
+
+
+@pytest.mark.parametrize("link", [nulls.Faddy(0.3, 1), nulls.Faddy(2, 1)], ids=str)
+def test_link_is_recovered_given_the_totals(null_matrix, link):
+    rng = np.random.default_rng(0)
+    matrix = null_matrix(rng, 200, 150, link, spread=1.5) > 0
+    chain = calibrated_chain(matrix, rng)
+    assert chain.link.c == 1
+    assert np.log(chain.link.b / link.b) == pytest.approx(0, abs=0.5)
+    for draw in draws_of(chain, 200, count=3).astype(bool):
+        assert_array_equal(draw.sum(axis=0), matrix.sum(axis=0))
+        assert_array_equal(draw.sum(axis=1), matrix.sum(axis=1))
+        assert chain.window[0] <= alignment(draw) <= chain.window[1]
+
+
+def test_effective_size_of_an_autoregression():
+    from scipy.signal import lfilter
+
+    trace = lfilter([1], [1, -0.8], np.random.default_rng(0).normal(size=100_000))
+    assert effective_size(trace) == pytest.approx(100_000 * 0.2 / 1.8, rel=0.1)
