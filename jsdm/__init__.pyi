@@ -20,7 +20,10 @@ from .posterior.odds import joint_probabilities as joint_probabilities
 from .posterior.odds import odds_ratios as odds_ratios
 from .posterior.pair_table import PairTable as PairTable
 from .posterior.pair_table import pair_table as pair_table
+from .posterior.parameters import Parameters as Parameters
 from .posterior.prediction import latent_means as latent_means
 from .posterior.prediction import predict as predict
+from .posterior.richness import richness as richness
+from .posterior.simulate import simulate as simulate
 from .survey import Survey as Survey
 from .survey.raster import read_raster as read_raster

@@ -1,8 +1,10 @@
 """Errors and warnings, and the wording that they share."""
 
 import difflib
+import math
 import warnings
 from collections.abc import Collection, Iterable
+from numbers import Integral, Real
 from pathlib import Path
 
 _PACKAGE = str(Path(__file__).parent)
@@ -39,3 +41,15 @@ def require_known(names: Iterable[object], known: Collection[object], what: str)
         close = difflib.get_close_matches(str(unknown[0]), [str(name) for name in known])
         hint = f"Did you mean {listed(close)}?" if close else f"Choose from {listed(known) or 'none'}."
         raise InputError(f"Unknown {what}: {listed(unknown)}. {hint}")
+
+
+def require_positive(name: str, value: object) -> None:
+    """Refuse all but a positive, finite number."""
+    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise InputError(f"{name}= must be a positive number, not {value!r}.")
+
+
+def require_count(name: str, value: object, least: int = 1, most: int = 10**9) -> None:
+    """Refuse all but a whole number within limits."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise InputError(f"{name}= must be a whole number from {least} to {most:,}, not {value!r}.")

@@ -1,5 +1,9 @@
 """The one progress bar."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from tqdm import tqdm
 
 
@@ -9,3 +13,22 @@ def progress_bar(total: int | None, description: str, *, unit: str, show: bool =
     It is plain text, which needs no widget extension in a notebook.
     """
     return tqdm(total=total, desc=description, unit=unit, disable=not show, delay=2, mininterval=0.5)
+
+
+@contextmanager
+def ticking(description: str, *, show: bool = True) -> Iterator[None]:
+    """Show the time passing during work that cannot report its own progress."""
+    done = threading.Event()
+
+    def tick(bar: tqdm) -> None:
+        while not done.wait(1):
+            bar.update()
+
+    with tqdm(desc=description, bar_format="{desc} [{elapsed}]", disable=not show, delay=6) as bar:
+        thread = threading.Thread(target=tick, args=(bar,), daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()

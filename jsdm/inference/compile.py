@@ -23,6 +23,12 @@ _LOADED: dict[str, Callable] = {}
 _NOTHING = np.empty(0, np.float32)
 
 
+def named_variables(model: pm.Model) -> dict[Any, tuple[str, ...]]:
+    """The free and deterministic variables with their dims, in the order that `Compiled.record` writes them."""
+    named = model.free_RVs + model.deterministics
+    return {variable: tuple(model.named_vars_to_dims.get(variable.name, ())) for variable in named}
+
+
 class Compiled:
     """The log density, its gradient and the named variables of a model whose variables all have dims.
 
@@ -30,21 +36,17 @@ class Compiled:
     ----------
     size : int
         The length of a position.
-    dims, shapes : dict
-        Those of each free or deterministic variable, in the order that `record` writes them.
     """
 
     def __init__(self, model: pm.Model) -> None:
-        named = model.free_RVs + model.deterministics
-        self.dims = {v.name: tuple(model.named_vars_to_dims.get(v.name, ())) for v in named}
-        self.shapes = {name: tuple(len(model.coords[d]) for d in dims) for name, dims in self.dims.items()}
-        shapes = [self.shapes[variable.name] for variable in model.free_RVs]
+        named = named_variables(model)
+        shapes = [[len(model.coords[dim]) for dim in named[variable]] for variable in model.free_RVs]
         self._starts = [_start(model, variable) for variable in model.free_RVs]
         self._sizes = [int(np.prod(shape)) for shape in shapes]
         self.size = sum(self._sizes)
 
         # Merged before the gradient is taken, so that a kernel called twice is differentiated once.
-        outputs = [model.logp(), *model.replace_rvs_by_values(named)]
+        outputs = [model.logp(), *model.replace_rvs_by_values(list(named))]
         log_density, *values = rewrite_pregrad(outputs)
         gradients = pytensor.grad(log_density, model.value_vars)
         graph = pm.compile(model.value_vars, [log_density, *gradients, *values], mode="NUMBA").maker.fgraph

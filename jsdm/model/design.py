@@ -116,8 +116,8 @@ class Design:
                 codes = self.levels[name].get_indexer(values)
                 if len(unseen := values[(codes < 0) & values.notna()].unique()):
                     raise InputError(
-                        f"{self._column.capitalize()} {name!r} has the level {listed(unseen)}, which no surveyed "
-                        f"{self._row} has. Recode it as one of {listed(self.levels[name])}, or as missing."
+                        f"{self._column.capitalize()} {name!r} has the level {listed(unseen)}, which no "
+                        f"surveyed {self._row} has. Make it missing, or one of {listed(self.levels[name])}."
                     )
                 typed[name] = pd.Categorical.from_codes(codes, self.levels[name])
             else:
@@ -143,8 +143,8 @@ class Design:
     def _refuse_gaps(self, bad: pd.DataFrame, problem: str) -> None:
         for name in bad.columns[bad.any()]:
             raise InputError(
-                f"{self._column.capitalize()} {name!r} {problem} for {self._row} {listed(bad.index[bad[name]])}. "
-                f"Correct it, or leave that {self._row} or the {self._column} out."
+                f"{self._column.capitalize()} {name!r} {problem} for {self._row} "
+                f"{listed(bad.index[bad[name]])}. Correct it, or leave that {self._row} or the {self._column} out."
             )
 
     def _standardiser(self, raw: np.ndarray, plain: list[bool]) -> np.ndarray:

@@ -1,11 +1,8 @@
 """The priors of the coefficients. Each effect carries its own."""
 
 from dataclasses import dataclass, fields
-from numbers import Integral, Real
 
-import numpy as np
-
-from jsdm.errors import InputError
+from jsdm.errors import require_positive
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,18 +37,6 @@ class Priors:
         return [
             "coefficient ~ Normal(community mean, spread), for each species and standardised term",
             f"community mean ~ Normal(0, {self.mean_sd:g})",
-            f"spread of intercepts ~ LogNormal(log {self.intercept_spread:g}, {self.intercept_spread_log_sd:g})",
-            f"spread of slopes ~ LogNormal(log {self.slope_spread:g}, {self.slope_spread_log_sd:g})",
+            f"intercept spread ~ LogNormal(log {self.intercept_spread:g}, {self.intercept_spread_log_sd:g})",
+            f"slope spread ~ LogNormal(log {self.slope_spread:g}, {self.slope_spread_log_sd:g})",
         ]
-
-
-def require_positive(name: str, value: object) -> None:
-    """Refuse all but a positive, finite number."""
-    if not isinstance(value, Real) or not 0 < float(value) < np.inf:
-        raise InputError(f"{name}= must be a positive number, not {value!r}.")
-
-
-def require_count(name: str, value: object, least: int = 1, most: int = 10**9) -> None:
-    """Refuse all but a whole number within limits."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
-        raise InputError(f"{name}= must be a whole number from {least} to {most:,}, not {value!r}.")

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import xarray as xr
 
-from jsdm.model.priors import require_count
+from jsdm.errors import InputError, require_count
 from jsdm.model.specification import Specification
 from jsdm.posterior import storage
 from jsdm.survey import Survey
@@ -31,7 +31,7 @@ class Fit:
 
     @classmethod
     def from_draws(cls, specification: Specification, draws: xr.Dataset, **groups: xr.Dataset) -> Self:
-        """A fit from draws of the PyMC model's variables, such as the `posterior` that `pm.sample` returns."""
+        """A fit from draws of the PyMC model's variables, as in the `posterior` of `pm.sample`."""
         to_user_units, dims = specification.design.to_user_units, ("chain", "draw", "species", "term")
         identified = xr.Dataset(
             {
@@ -78,7 +78,7 @@ class Fit:
         return replace(self, idata=self.idata.isel(draw=kept, missing_dims="ignore"))
 
     def save(self, path: str | PathLike) -> None:
-        """Write one NetCDF file, which `jsdm.load`, ArviZ and xarray open. An old file stays until it is whole."""
+        """Write one NetCDF file for `jsdm.load`, ArviZ or xarray. An old file stays until it is whole."""
         storage.write(path, self.specification, self.idata)
 
     def __repr__(self) -> str:
@@ -90,4 +90,7 @@ class Fit:
 
 def load(path: str | PathLike) -> Fit:
     """Open a fit that `Fit.save` wrote. No code from the file is run, and nothing is compiled."""
-    return Fit(*storage.read(path))
+    fit = Fit(*storage.read(path))
+    if not fit.draws.sizes["draw"]:
+        raise InputError(f"{str(path)!r} is a checkpoint with no draws yet. Repeat the fit to go on from it.")
+    return fit

@@ -12,9 +12,9 @@ import pytensor.tensor as pt
 import xarray as xr
 from pytensor.tensor import TensorVariable
 
+from jsdm.errors import require_count, require_positive
 from jsdm.model import variables
 from jsdm.model.pilot import Pilot
-from jsdm.model.priors import require_count, require_positive
 from jsdm.survey import Survey
 
 KINDS: dict[str, type["Effect"]] = {}

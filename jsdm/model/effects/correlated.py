@@ -11,7 +11,7 @@ import pytensor.tensor as pt
 import xarray as xr
 from scipy.spatial import KDTree
 
-from jsdm.errors import InputError, require_known
+from jsdm.errors import InputError, require_count, require_known, require_positive
 from jsdm.model import variables
 from jsdm.model.effects.base import (
     Contribution,
@@ -23,7 +23,6 @@ from jsdm.model.effects.base import (
     scale_variable,
 )
 from jsdm.model.pilot import Pilot
-from jsdm.model.priors import require_count, require_positive
 from jsdm.model.process import SMOOTHNESS, Kriging, spread_out, tabulate
 from jsdm.survey import Survey
 

@@ -11,6 +11,7 @@ import xarray as xr
 from scipy.linalg import solve_triangular
 from scipy.spatial.distance import cdist
 
+from jsdm.errors import require_count, require_positive
 from jsdm.model import variables
 from jsdm.model.effects.base import (
     Contribution,
@@ -23,7 +24,6 @@ from jsdm.model.effects.base import (
 )
 from jsdm.model.effects.spatial import site_points
 from jsdm.model.pilot import Pilot
-from jsdm.model.priors import require_count, require_positive
 from jsdm.model.process import correlation, spread_out
 from jsdm.survey import Survey
 

@@ -1,0 +1,137 @@
+"""`Model`: a description of a community, ready to fit."""
+
+from collections.abc import Iterable
+from dataclasses import asdict
+from os import PathLike
+from pathlib import Path
+
+import pymc as pm
+import xarray as xr
+
+from jsdm.cores import count_cores
+from jsdm.errors import InputError, listed, require_count
+from jsdm.inference.run import Request, Run, saved_request
+from jsdm.model.effects import Effect
+from jsdm.model.graph import build
+from jsdm.model.priors import Priors
+from jsdm.model.specification import Specification
+from jsdm.posterior import storage
+from jsdm.posterior.fit import Fit
+from jsdm.survey import Survey
+
+
+class Model:
+    """A multivariate probit model of a survey. Printing it shows its effects and priors.
+
+    Parameters
+    ----------
+    survey : Survey
+    formula : str
+        The covariates, such as `"~ poly(elevation, 2) + habitat + bs(rain, df=4) + elevation:habitat"`.
+        Text columns are categories, and `C(column)` makes one of numbers.
+    effects : list, optional
+        By default `[Spatial(), Patches(), Local()]` if the survey has coordinates, and `[Local()]` if not.
+    priors : Priors, optional
+        Those of the coefficients. An effect's priors are its own arguments.
+    """
+
+    def __init__(
+        self,
+        survey: Survey,
+        formula: str = "~ 1",
+        effects: Iterable[Effect] | Effect | None = None,
+        *,
+        priors: Priors | None = None,
+    ) -> None:
+        self.specification = Specification.settle(survey, formula, effects, priors)
+
+    @property
+    def survey(self) -> Survey:
+        """The survey to be fitted."""
+        return self.specification.survey
+
+    def to_pymc(self) -> pm.Model:
+        """The PyMC model, for `pm.sample` and for prior and posterior predictive sampling."""
+        return build(self.specification)
+
+    def fit(
+        self,
+        *,
+        seed: int | None = None,
+        chains: int = 4,
+        draws: int | None = None,
+        tune: int = 200,
+        target_accept: float = 0.8,
+        cores: int | None = None,
+        progress: bool = True,
+        checkpoint: str | PathLike | None = None,
+    ) -> Fit:
+        """Sample the posterior with nutpie's NUTS. A fit that fails `diagnose` warns.
+
+        Ctrl-C after warm-up returns the draws so far, with `fit.cut_short` true.
+
+        Parameters
+        ----------
+        seed : int, optional
+            The same seed gives the same draws, on any number of cores.
+        chains : int
+        draws : int, optional
+            Draws of each chain, all kept. By default the chains run until they pass `diagnose`, or make 8,000
+            draws each, and are thinned to at most 500 each. If they diverge, they start again more carefully.
+        tune : int
+            Warm-up draws of each chain.
+        target_accept : float
+            The acceptance rate to tune for. A higher one takes smaller steps.
+        cores : int, optional
+            How many chains run at once. By default, as many as there are cores.
+        progress : bool
+            Whether to show a progress bar.
+        checkpoint : path, optional
+            A file to save the fit to every 45 seconds. The same call goes on from it after a crash.
+        """
+        require_count("chains", chains, most=64)
+        require_count("tune", tune, 20, 100_000)
+        if draws is not None:
+            require_count("draws", draws, most=100_000)
+        if seed is not None:
+            require_count("seed", seed, 0, 2**128)
+        if not isinstance(target_accept, float) or not 0 < target_accept < 1:
+            raise InputError(f"target_accept= must be between 0 and 1, not {target_accept!r}.")
+        cores = count_cores(cores)
+        seed, draws = (None if number is None else int(number) for number in (seed, draws))
+        request = Request(seed, int(chains), draws, int(tune), float(target_accept))
+        if checkpoint is not None and Path(checkpoint).exists():
+            run = Run.continuing(*self._own_checkpoint(checkpoint, request))
+        else:
+            run = Run(self.specification, request)
+        return run.finish(cores=cores, progress=progress, checkpoint=checkpoint)
+
+    def _own_checkpoint(self, path: str | PathLike, request: Request) -> tuple[Specification, xr.DataTree]:
+        saved, idata = storage.read(path)
+        before = saved.settings() | asdict(saved_request(idata))
+        now = self.specification.settings() | asdict(request)
+        differing = [name for name in now if now[name] != before[name]]
+        if not saved.survey.to_datatree().equals(self.survey.to_datatree()):
+            differing = ["survey"]
+        if differing:
+            raise InputError(
+                f"The checkpoint {str(path)!r} is of another fit: it differs in {listed(differing)}. "
+                "Choose another path, or delete the file to start afresh."
+            )
+        return saved, idata
+
+    def __repr__(self) -> str:
+        return self.specification.describe()
+
+
+def extend(fit: Fit, *, draws: int, cores: int | None = None, progress: bool = True) -> Fit:
+    """A new fit with `draws` more draws in each chain, thinned as the others were.
+
+    The chains go on from where they stopped, after a short warm-up. The draws are valid, though not those
+    that an unbroken run would have made.
+    """
+    if not isinstance(fit, Fit):
+        raise InputError(f"Expected the Fit that Model.fit() returns, not a {type(fit).__name__}.")
+    require_count("draws", draws, most=100_000)
+    run = Run.continuing(fit.specification, fit.idata, more=int(draws))
+    return run.finish(cores=count_cores(cores), progress=progress)

@@ -1,0 +1,136 @@
+"""The verdict on whether a fit's chains can be trusted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from jsdm.errors import listed
+from jsdm.inference.mixing import mixing
+from jsdm.model.effects.base import by_draw
+from jsdm.posterior.fit import Fit
+from jsdm.posterior.latent import Latent
+
+R_HAT, WORST_R_HAT, EFFECTIVE_SIZE, DIVERGENT = 1.01, 1.05, 400, 0.001
+_MOST = 0.95
+_LEAST_PAIRS = 300
+_LEAST_DRAWS = 8
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Diagnosis:
+    """How well the chains have mixed. Print it for the verdict in words.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        One row for each quantity judged: `quantity`, `species`, `other`, `r_hat` and `effective_size`.
+    chains, draws : int
+        The chains, and the draws kept of each.
+    divergences, transitions : int
+        Of all chains after warm-up, thinned draws included.
+    """
+
+    table: pd.DataFrame
+    chains: int
+    draws: int
+    divergences: int
+    transitions: int
+
+    @property
+    def mixed(self) -> bool:
+        """Whether 95% of R-hats are at most 1.01, all at most 1.05, and 95% of effective sizes at least 400."""
+        r_hat, size = self.table["r_hat"], self.table["effective_size"]
+        most = min((r_hat <= R_HAT).mean(), (size >= EFFECTIVE_SIZE).mean())
+        return bool(most >= _MOST and (r_hat <= WORST_R_HAT).all())
+
+    @property
+    def smooth(self) -> bool:
+        """Whether at most 0.1% of transitions diverged."""
+        return self.divergences <= DIVERGENT * self.transitions
+
+    @property
+    def converged(self) -> bool:
+        """Whether several chains are `mixed` and `smooth`."""
+        return self.mixed and self.smooth and self.chains > 1
+
+    def __repr__(self) -> str:
+        r_hat, size = self.table["r_hat"], self.table["effective_size"]
+        verdict = "The chains have converged." if self.converged else "The chains have NOT converged."
+        lines = [f"{verdict} ({self.chains} × {self.draws:,} draws; {len(self.table):,} quantities judged)"]
+        if self.draws >= _LEAST_DRAWS:
+            lines += [
+                f"  R-hat: {(r_hat <= R_HAT).mean():.1%} are at most {R_HAT} (95% must be); "
+                f"the worst is {r_hat.max():.3f} (at most {WORST_R_HAT}).",
+                f"  Effective draws: {(size >= EFFECTIVE_SIZE).mean():.1%} reach {EFFECTIVE_SIZE} "
+                f"(95% must); the median is {size.median():,.0f}.",
+            ]
+        lines.append(
+            f"  Divergences: {self.divergences:,} of {self.transitions:,} (at most {DIVERGENT:.1%})."
+        )
+        return "\n".join(lines + self._advice())
+
+    def _advice(self) -> list[str]:
+        advice = []
+        if self.chains == 1:
+            advice.append("One chain cannot show that it has explored the posterior. Fit with chains=4.")
+        if not self.smooth:
+            advice.append("Divergences bias the draws. Fit again without draws=, or raise target_accept=.")
+        if not self.mixed and self.draws >= _LEAST_DRAWS:
+            worst = self.table.sort_values("r_hat", ascending=False)
+            species = worst[["species", "other"]].stack().dropna().unique()
+            advice.append(f"The slowest quantity is {worst['quantity'].iloc[0]}.")
+            advice.append(f"The slowest species are {listed(species[:3])}.")
+        if not self.mixed:
+            advice.append("Add draws with jsdm.extend(fit, draws=...), or try fewer factors or terms.")
+        return advice
+
+
+def diagnose(fit: Fit) -> Diagnosis:
+    """Judge a fit on what its data identify.
+
+    Those are the coefficients over each species' latent standard deviation, a fixed sample of correlations
+    that covers every species, the community's means and spreads, and the effects' scales and sorted ranges.
+
+    Returns
+    -------
+    Diagnosis
+        `.converged` is the verdict, and printing it gives the reasons and what to do.
+    """
+    latent = Latent(fit)
+    block, names, terms = latent.average_site(), latent.species, latent.design.terms
+    draws = [(latent.coefficients / np.sqrt(block.variance())).reshape(-1, latent.n_draws)]
+    labels = [(f"the coefficient of {term} for {name}", name, None) for name in names for term in terms]
+    if latent.loadings.shape[1]:
+        first, second = _pairs(len(names))
+        draws.append(block.correlation(first, second)[:, 0])
+        pairs = zip(names[first], names[second], strict=True)
+        labels += [(f"the correlation of {one} and {other}", one, other) for one, other in pairs]
+    for name, values in fit.idata["posterior"].to_dataset().drop_vars("beta").items():
+        draws.append(by_draw(values, *map(str, values.dims[2:])).reshape(-1, latent.n_draws))
+        entries = [f"[{entry}]" for entry in values[values.dims[2]].to_numpy()] if values.ndim > 2 else [""]
+        labels += [(f"{name}{entry}", None, None) for entry in entries]
+
+    by_chain = np.concatenate(draws).reshape(len(labels), latent.chains, -1)
+    table = pd.DataFrame(labels, columns=["quantity", "species", "other"])
+    enough = by_chain.shape[2] >= _LEAST_DRAWS
+    table["r_hat"], table["effective_size"] = mixing(by_chain) if enough else (np.nan, np.nan)
+    return Diagnosis(table, *by_chain.shape[1:], *_divergences(fit))
+
+
+def _pairs(n_species: int) -> tuple[np.ndarray, np.ndarray]:
+    """Neighbours on a shuffled ring of the species, then next neighbours, until there are enough."""
+    ring = np.random.default_rng(0).permutation(n_species)
+    steps = range(1, min(n_species // 2, max(2, -(-_LEAST_PAIRS // n_species))) + 1)
+    pairs = {tuple(sorted(pair)) for step in steps for pair in zip(ring, np.roll(ring, step), strict=True)}
+    first, second = np.array(sorted(pairs), int).reshape(-1, 2).T
+    return first, second
+
+
+def _divergences(fit: Fit) -> tuple[int, int]:
+    if "sample_stats" not in fit.idata:
+        return 0, fit.draws.sizes["chain"] * fit.draws.sizes["draw"]
+    statistics = fit.idata["sample_stats"]
+    if "transitions" not in statistics:
+        return int(statistics["diverging"].sum()), statistics["diverging"].size
+    return int(statistics["divergences"].sum()), int(statistics["transitions"].sum())
