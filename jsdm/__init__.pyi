@@ -14,8 +14,11 @@ from .model.effects import Spatial as Spatial
 from .model.priors import Priors as Priors
 from .posterior.associations import pairs as pairs
 from .posterior.correlations import correlations as correlations
+from .posterior.export import to_table as to_table
+from .posterior.export import write_raster as write_raster
 from .posterior.fit import Fit as Fit
 from .posterior.fit import load as load
+from .posterior.gradients import gradient as gradient
 from .posterior.odds import joint_probabilities as joint_probabilities
 from .posterior.odds import odds_ratios as odds_ratios
 from .posterior.pair_table import PairTable as PairTable

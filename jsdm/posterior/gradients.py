@@ -1,0 +1,88 @@
+"""A grid that runs along one covariate."""
+
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from jsdm.errors import InputError, require_known
+from jsdm.posterior.fit import Fit
+from jsdm.posterior.latent import Latent
+
+_POINTS = 100
+_SPAN = 0.75  # the share of the sites that bear on each point, as in loess
+
+
+def gradient(
+    fit: Fit, covariate: str, values: ArrayLike | None = None, *, others: Literal["fixed", "follow"] = "fixed"
+) -> xr.Dataset:
+    """A grid along one covariate, for `predict`, `odds_ratios`, `richness` and the like.
+
+    It is at no particular place, so results on it average over all the effects.
+
+    Parameters
+    ----------
+    fit : Fit
+    covariate : str
+    values : array_like, optional
+        By default 100 across the surveyed range, or a category's levels.
+    others : {"fixed", "follow"}
+        "fixed" holds the other covariates at their means and commonest levels, which isolates this one.
+        "follow" lets them change with it as they do in the survey, by local linear regression.
+        Either way, `hold=` in the function that takes the grid sets any of them.
+
+    Returns
+    -------
+    xarray.Dataset
+        Over a dimension named after the covariate.
+
+    Examples
+    --------
+    >>> along = jsdm.gradient(fit, "elevation", others="follow")  # doctest: +SKIP
+    >>> jsdm.plot.gradient(jsdm.odds_ratios(fit, [("Aus bus", "Cus dus")], along))  # doctest: +SKIP
+    """
+    design = Latent(fit).design
+    require_known([covariate], design.covariates, "covariate")
+    require_known([others], ("fixed", "follow"), "choice for others=")
+    sites = fit.survey.sites[design.covariates]
+    focal, levels = sites[covariate], design.levels.get(covariate)
+    if values is None:
+        values = np.linspace(float(focal.min()), float(focal.max()), _POINTS) if levels is None else levels
+    points = np.asarray(values)
+    if points.ndim != 1 or not len(points) or pd.isna(points).any():
+        raise InputError(f"values= is a list of values of {covariate!r}, with none missing.")
+    design.transform(sites.iloc[np.zeros(len(points), int)].assign(**{covariate: points}))  # for its checks
+
+    if others == "fixed":
+        near = weights = np.full((len(points), len(sites)), 1 / len(sites))
+    elif levels is not None:
+        same = points[:, None] == focal.to_numpy()
+        near = weights = same / same.sum(1, keepdims=True)
+    else:
+        near, weights = _local_weights(focal.to_numpy(dtype=float), points.astype(float))
+    columns = {}
+    for name, column in sites.drop(columns=covariate).items():
+        if name in design.levels:
+            codes = design.levels[name].get_indexer(column)
+            commonest = [np.bincount(codes, row).argmax() for row in near]
+            columns[name] = (covariate, design.levels[name].to_numpy()[commonest])
+        else:
+            numbers = column.to_numpy(dtype=float)
+            columns[name] = (covariate, np.clip(weights @ numbers, numbers.min(), numbers.max()))
+    return xr.Dataset(columns, {covariate: points}, {"gradient": covariate, "others": others})
+
+
+def _local_weights(surveyed: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(point, site): the weights of a local mean, and of a local straight line."""
+    offset = surveyed - points[:, None]
+    reach = np.maximum(
+        1.01 * np.quantile(np.abs(offset), _SPAN, axis=1, keepdims=True), 1e-3 * np.ptp(surveyed)
+    )
+    near = np.maximum(1 - np.abs(offset / reach) ** 3, 0) ** 3
+    near /= near.sum(1, keepdims=True)
+    centre = (near * offset).sum(1, keepdims=True)
+    spread = (near * (offset - centre) ** 2).sum(1, keepdims=True)
+    slope = np.divide(centre, spread, out=np.zeros_like(centre), where=spread > 1e-12 * reach**2)
+    return near, near * (1 - slope * (offset - centre))

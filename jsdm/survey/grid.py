@@ -1,0 +1,153 @@
+"""The places that results are asked for: the surveyed sites, a table or a raster, all in one form."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..errors import InputError, listed, require_known, warn
+from .raster import crs_of, find_axes, is_raster, read_raster, require_same_system
+from .survey import Survey
+from .tables import read_table
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Columns of values over some dimensions. Its rows are its cells in C order.
+
+    Attributes
+    ----------
+    data : xarray.Dataset
+        The values, which may be Dask arrays. Its coordinates label the results.
+    dims : tuple of str
+        ("site",) for a table.
+    axes : (str, str) or None
+        The names in `data` of x and y.
+    crs : str or None
+    surveyed : bool
+        Whether the rows are the survey's own.
+    """
+
+    data: xr.Dataset
+    dims: tuple[str, ...]
+    axes: tuple[str, str] | None
+    crs: str | None
+    surveyed: bool = False
+
+    @classmethod
+    def read(cls, source: Any, survey: Survey) -> Self:
+        """From None for the surveyed sites, or anything that `read_raster` or `read_table` takes."""
+        place = survey.coordinates
+        if is_raster(source):
+            data = read_raster(source)
+            layers = list(data.data_vars.values()) or list(data.coords.values())
+            # Bounds and other companions of the coordinates are not layers.
+            bounds = {values.attrs.get("bounds") for values in data.coords.values()}
+            data = data.drop_vars([name for name in data.variables if name in bounds])
+            layers = sorted((v for v in layers if v.name not in bounds), key=lambda layer: -layer.ndim)
+            dims = tuple(dict.fromkeys(str(dim) for layer in layers for dim in layer.dims))
+            axes, crs = find_axes(data, dims, place), crs_of(data)
+        else:
+            table = survey.sites if source is None else read_table(source)
+            columns = {name: ("site", column.to_numpy()) for name, column in table.items() if name != "site"}
+            data, dims = xr.Dataset(columns, {"site": table.index.to_numpy()}), ("site",)
+            axes = place.columns if place and set(place.columns) <= set(columns) else None
+            crs = table.attrs.get("crs")
+        if place is not None and axes is not None:
+            require_same_system(crs, axes, place)
+        if place is not None and crs is None:
+            crs = place.crs or ("EPSG:4326" if place.spherical else None)
+        grid = cls(data.set_coords(list(axes or ())), dims, axes, crs, source is None)
+        if not dims or not grid.size:
+            raise InputError("The grid has no rows.")
+        if len(dims) > 1:
+            grid._warn_if_elsewhere(survey)
+        return grid
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.data.sizes[dim] for dim in self.dims)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def columns(
+        self, needed: Sequence[str], survey: Survey, hold: Mapping[str, Any]
+    ) -> dict[str, xr.Variable]:
+        """The needed columns under the survey's names, each over some of `dims`."""
+        place = survey.coordinates
+        own_name = dict(zip(place.columns, self.axes, strict=True)) if place and self.axes else {}
+        found = {}
+        for name in needed:
+            if name in hold:
+                found[name] = xr.Variable((), hold[name])
+            elif (own := own_name.get(name, name)) in self.data.variables:
+                found[name] = self.data.variables[own].to_base_variable()
+        if missing := [name for name in needed if name not in found]:
+            advice = f"Add it, or hold it at one value: hold={{{missing[0]!r}: ...}}."
+            if place and missing[0] in place.columns:
+                advice = "Add the coordinates, or average over the spatial effects with given=()."
+            raise InputError(
+                f"The grid has no column {listed(missing)}, which the model needs. "
+                f"It has {listed(self.data.variables) or 'none'}. {advice}"
+            )
+        return found
+
+    def mask(self, needed: Sequence[str]) -> xr.Variable | None:
+        """Where a raster has any value, if none of the layers that the model reads can tell."""
+        layers = [layer.variable for layer in self.data.data_vars.values() if layer.ndim > 1]
+        if not layers or any(name in self.data.data_vars and self.data[name].ndim > 1 for name in needed):
+            return None
+        return sum((layer.notnull() for layer in layers), xr.Variable((), 0)) > 0
+
+    def matched(self, other: "Grid", what: str) -> "Grid":
+        """`other` with its cells in this grid's order, which must be the same cells."""
+        data = other.data
+        if self.axes and other.axes:
+            data = data.rename(dict(zip(other.axes, self.axes, strict=True)))
+        data = self.aligned(data, what)
+        for name in self.axes if self.axes and other.axes else ():
+            ours, theirs = xr.broadcast(self.data[name], data[name])
+            if not np.allclose(ours, theirs, rtol=1e-7, atol=0, equal_nan=True):
+                raise InputError(f"{what} must hold the same places as the grid, but its {name!r} differs.")
+        return replace(self, data=data, axes=other.axes and self.axes, surveyed=False)
+
+    def aligned(self, data: xr.Dataset, what: str) -> xr.Dataset:
+        """`data` over this grid's dims, matched to it by label."""
+        require_known(data.dims, self.dims, f"dimension of {what}")
+        for dim in data.dims:
+            ours, theirs = self.data.get_index(dim), data.get_index(dim)
+            if ours.equals(theirs):
+                continue
+            if not theirs.is_unique:
+                raise InputError(f"{what} repeats the {dim} {listed(theirs[theirs.duplicated()])}.")
+            if ours.dtype.kind == theirs.dtype.kind == "f" and len(theirs) > 1:
+                # Two programs seldom round a raster's coordinates alike.
+                ranked = theirs.argsort()
+                slack = 1e-3 * np.diff(theirs[ranked]).min()
+                near = theirs[ranked].get_indexer(ours, method="nearest", tolerance=slack)
+                order = np.where(near < 0, -1, ranked[near])
+            else:
+                order = theirs.get_indexer(ours)
+            if (order < 0).any():
+                raise InputError(f"{what} lacks the grid's {dim} {listed(ours[order < 0], 4)}.")
+            data = data.isel({dim: order}).assign_coords({dim: ours.to_numpy()})
+        return data
+
+    def _warn_if_elsewhere(self, survey: Survey) -> None:
+        place = survey.coordinates
+        if place is None or place.spherical or self.axes is None:
+            return
+        for ours, theirs in zip(self.axes, place.columns, strict=True):
+            cells, sites = self.data[ours], pd.to_numeric(survey.sites[theirs])
+            if cells.ndim == 1 and (cells.max() < sites.min() or cells.min() > sites.max()):
+                warn(
+                    f"The grid's {ours!r} ({float(cells.min()):.7g} to {float(cells.max()):.7g}) lies wholly outside "
+                    f"the survey's ({sites.min():.7g} to {sites.max():.7g}). Are they in the same units?"
+                )
+                return
