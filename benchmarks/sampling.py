@@ -1,0 +1,84 @@
+"""Effective draws per CPU second beside Hmsc, with five factors of one effect.
+
+usage: python benchmarks/sampling.py FOLDER HMSC_WARMUP HMSC_DRAWS
+
+FOLDER holds occurrences.csv and, for a spatial model, sites.csv with x, y and numeric covariates. If it has
+truth_species.csv too, both posteriors are compared with the true correlations. Needs Rscript with Hmsc.
+Both samplers get one core. Set-up and warm-up are counted, and jsdm's compilation is not.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scoring import identified_draws, score
+
+import jsdm
+
+FACTORS = 5
+Draws = tuple[np.ndarray, np.ndarray, float]
+
+
+def read_model(folder: Path) -> jsdm.Model:
+    if not (folder / "sites.csv").exists():
+        return jsdm.Model(jsdm.Survey(folder / "occurrences.csv"), "~ 1", [jsdm.Local(FACTORS)])
+    survey = jsdm.Survey(folder / "occurrences.csv", folder / "sites.csv", coords=("x", "y"))
+    return jsdm.Model(
+        survey, "~ " + " + ".join(survey.sites.columns.drop(["x", "y"])), [jsdm.Spatial(FACTORS)]
+    )
+
+
+def with_jsdm(model: jsdm.Model) -> Draws:
+    with warnings.catch_warnings(action="ignore", category=jsdm.ConvergenceWarning):
+        model.fit(chains=1, tune=20, draws=1, progress=False)
+        began = time.process_time()
+        fit = model.fit(seed=1, chains=2, draws=1_000, cores=1, progress=False)
+    return *identified_draws(fit), time.process_time() - began
+
+
+def with_hmsc(model: jsdm.Model, warm_up: int, draws: int) -> Draws:
+    survey, design = model.survey, model.specification.design
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        survey.occurrences.to_csv(folder / "y.csv")
+        pd.DataFrame(design.matrix, survey.sites.index, design.terms).to_csv(folder / "x.csv")
+        if survey.coordinates:
+            survey.sites[["x", "y"]].to_csv(folder / "xy.csv")
+        script, one_core = Path(__file__).with_name("hmsc_fit.R"), {"OPENBLAS_NUM_THREADS": "1"}
+        subprocess.run(
+            ["Rscript", script, folder, str(warm_up), str(draws)], env=os.environ | one_core, check=True
+        )
+        shape = (2, draws, survey.occurrences.shape[1], -1)
+        beta, loadings = (np.fromfile(folder / part).reshape(shape) for part in ("Beta", "Lambda"))
+        return beta, loadings, float((folder / "cpu_seconds").read_text())
+
+
+def correlations(loadings: np.ndarray) -> np.ndarray:
+    """The mean over any leading axes, for each pair."""
+    unit = np.moveaxis(loadings / np.sqrt(1 + (loadings**2).sum(-1, keepdims=True)), -2, 0)
+    flat = unit.reshape(len(unit), -1)
+    return (flat @ flat.T * loadings.shape[-1] / flat.shape[1])[np.triu_indices(len(flat), 1)]
+
+
+def main(folder: Path, warm_up: int, draws: int) -> None:
+    model = read_model(folder)
+    runs = {"jsdm": with_jsdm(model), "Hmsc": with_hmsc(model, warm_up, draws)}
+    scores = pd.concat({name: score(*run) for name, run in runs.items()})
+    print(scores.round(3).to_string())
+    rates = scores["median_per_second"]
+    print((rates["jsdm"] / rates["Hmsc"]).round().to_frame("times Hmsc's median"))
+    if (folder / "truth_species.csv").exists():
+        truth = pd.read_csv(folder / "truth_species.csv", index_col=0).iloc[:, -FACTORS:].to_numpy()
+        for name, (_, loadings, _) in runs.items():
+            error = np.sqrt(np.mean((correlations(loadings) - correlations(truth)) ** 2))
+            print(f"{name}: root mean square error of correlations {error:.3f}")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]))
