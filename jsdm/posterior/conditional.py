@@ -19,10 +19,8 @@ _DRAWS_AT_ONCE = 128  # few enough for a site's covariances to stay in the proce
 
 def observed_species(observed: Observed, survey: Survey) -> list[str]:
     """The species that `observed` has records of."""
-    if (
-        isinstance(observed, np.ndarray)
-        and observed.dtype.kind in "biuf"
-        or not isinstance(observed, Iterable)
+    if not isinstance(observed, Iterable) or (
+        isinstance(observed, np.ndarray) and observed.dtype.kind in "biuf"
     ):
         raise InputError("observed= must name its species, as in {'Aus bus': 1} or a DataFrame's columns.")
     names = [observed] if isinstance(observed, str) else list(getattr(observed, "keys", lambda: observed)())
@@ -32,57 +30,33 @@ def observed_species(observed: Observed, survey: Survey) -> list[str]:
     return names
 
 
-def grid_columns(observed: Observed) -> list[str]:
-    """The columns of the grid that `read_records` will read."""
-    return [] if hasattr(observed, "keys") else [observed] if isinstance(observed, str) else list(observed)
-
-
-def read_records(observed: Observed, survey: Survey, table: pd.DataFrame | None = None) -> np.ndarray:
-    """(row, observed species): 1, 0 or NaN for the rows of `table`, or for the surveyed sites."""
-    names, source = observed_species(observed, survey), survey.occurrences if table is None else table
-    if missing := [name for name in grid_columns(observed) if name not in source.columns]:
-        raise InputError(
-            f"The grid has no column of records for {listed(missing)}. "
-            f"For one record everywhere, write observed={{{missing[0]!r}: 1}}."
-        )
-    by_species: Any = observed if hasattr(observed, "keys") else source
-    records = np.empty((len(source), len(names)))
-    for column, name in zip(records.T, names, strict=True):
-        column[:] = _presences(_on_rows(by_species[name], source.index, name), name)
-    return records
-
-
-def _on_rows(values: Any, index: pd.Index, name: str) -> Any:
-    """One record for all rows or one for each, matched by label where there are labels."""
-    if isinstance(values, pd.Series) and not values.index.equals(index):
+def records_at(values: Any, sites: pd.Index, name: str) -> np.ndarray:
+    """A species' records at `sites`, from one value for all or one for each, matched by any labels."""
+    if isinstance(values, Mapping):
+        values = pd.Series(values)
+    if isinstance(values, pd.Series) and not values.index.equals(sites):
         # Readers keep site ids as text, so 7 and "7" are one site.
-        labels, wanted = values.index.map(str), index.map(str)
-        if labels.has_duplicates:
-            raise InputError(
-                f"observed= has site {listed(labels[labels.duplicated()].unique())} more than once."
-            )
+        labels, wanted = values.index.map(str), sites.map(str)
+        if len(twice := labels[labels.duplicated()].unique()):
+            raise InputError(f"observed= has site {listed(twice)} more than once.")
         if len(lacking := wanted[~wanted.isin(labels)]):
-            raise InputError(
-                f"observed= has no row for site {listed(lacking)}. Give NaN where there is no record."
-            )
-        return values.iloc[labels.get_indexer(wanted)]
-    if np.shape(values) not in ((), index.shape):
-        raise InputError(
-            f"observed= has records of shape {np.shape(values)} for {name!r}, but there are {len(index):,} sites."
-        )
-    return values
+            raise InputError(f"observed= has no row for site {listed(lacking)}. Give NaN for no record.")
+        values = values.iloc[labels.get_indexer(wanted)]
+    if np.shape(values) not in ((), sites.shape):
+        raise InputError(f"observed= has shape {np.shape(values)} for {name!r}, at {len(sites):,} sites.")
+    return np.broadcast_to(presences(values, name), sites.shape)
 
 
-def _presences(values: Any, name: str) -> np.ndarray:
+def presences(values: Any, name: str) -> np.ndarray:
+    """Records of any shape as 1, 0 or NaN. As in a survey, anything above 0 is a presence."""
+    rule = f"The records of {name!r} in observed= must be 1, 0 or NaN"
     try:
-        numbers = pd.Series(values).to_numpy(dtype=float, na_value=np.nan) if values is not None else np.nan
+        numbers = pd.Series(np.ravel(values)).to_numpy(dtype=float, na_value=np.nan)
     except (TypeError, ValueError) as error:
-        raise InputError(f"The records of {name!r} in observed= must be 1, 0 or NaN: {error}.") from None
+        raise InputError(f"{rule}: {error}.") from None
     if np.any(numbers < 0):
-        raise InputError(
-            f"The records of {name!r} in observed= must be 1, 0 or NaN, not {np.nanmin(numbers):g}."
-        )
-    return np.sign(numbers)
+        raise InputError(f"{rule}, not {np.nanmin(numbers):g}.")
+    return np.sign(numbers).reshape(np.shape(values))
 
 
 def conditional_probabilities(

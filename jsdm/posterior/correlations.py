@@ -116,8 +116,9 @@ def for_each_tile(
     cores: int | None,
     progress: bool,
 ) -> None:
-    """Call `fill(first, second, correlations)` on threads, until each of the `n_first` leading species has met
-    every later one. The correlations are (first, second, draw); a tile on the diagonal has both halves.
+    """Call `fill(first, second, correlations)` on threads, for the `n_first` leading species and later ones.
+
+    The correlations are (first, second, draw). A tile on the diagonal has both halves.
     """
     n_species, _, n_draws = loadings.shape
     height = max(1, min(n_first, math.isqrt(_TILE // n_draws)))
