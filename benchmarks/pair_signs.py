@@ -1,6 +1,6 @@
 """How many of the signs that `pairs` gives are false, on simulated surveys of 300 sites and 30 species.
 
-Usage: python benchmarks/pair_signs.py [--surveys 6] [--first 0] [SCENARIO ...]
+Usage: python benchmarks/pair_signs.py [--surveys 10] [--first 0] [SCENARIO ...]
 
 Each survey is fitted with the default effects. A sign is false if the true correlation is 0 or opposite.
 """
@@ -15,27 +15,29 @@ import pandas as pd
 import jsdm
 
 N_SITES, N_SPECIES = 300, 30
-# The share of species that load on one spatial and one local factor, and each species' own field: sd, range.
+# The share of species that load on one spatial and one local factor, the sd of those loadings, and the sd and
+# range of each species' own field. The square's side is 100.
 SCENARIOS = {
-    "independent": (0.0, 0.0, None),
-    "independent_patchy": (0.0, 1.0, 15.0),
-    "independent_small_patches": (0.0, 1.0, 5.0),
-    "half": (0.5, 0.0, None),
-    "half_patchy": (0.5, 1.0, 15.0),
-    "fifth_patchy": (0.2, 1.0, 15.0),
+    "independent": (0.0, 0.0, 0.0, None),
+    "independent_patchy": (0.0, 0.0, 1.0, 15.0),
+    "independent_small_patches": (0.0, 0.0, 1.0, 5.0),
+    "half": (0.5, 0.7, 0.0, None),
+    "half_patchy": (0.5, 0.7, 1.0, 15.0),
+    "half_strong_patchy": (0.5, 1.4, 1.0, 15.0),
+    "fifth_strong_patchy": (0.2, 1.4, 1.0, 15.0),
 }
 THRESHOLDS = (0.0, 0.05, 0.1)
 
 
 def simulated_survey(scenario, seed):
     """A survey, and the true covariances of its species."""
-    share, patch_scale, patch_range = SCENARIOS[scenario]
+    share, strength, patch_scale, patch_range = SCENARIOS[scenario]
     rng = np.random.default_rng([list(SCENARIOS).index(scenario), seed])
     sites = pd.DataFrame(rng.uniform(0, 100, (N_SITES, 2)), columns=["x", "y"])
     sites["moisture"] = rng.normal(size=N_SITES)
     names = [f"sp{number}" for number in range(N_SPECIES)]
     beta = pd.DataFrame(rng.normal([-0.7, 0], 0.5, (N_SPECIES, 2)), names, ["Intercept", "moisture"])
-    loadings = rng.normal(0, 0.7, (N_SPECIES, 2)) * (np.arange(N_SPECIES) < share * N_SPECIES)[:, None]
+    loadings = rng.normal(0, strength, (N_SPECIES, 2)) * (np.arange(N_SPECIES) < share * N_SPECIES)[:, None]
     stated = jsdm.Parameters(
         beta,
         "~ moisture",
@@ -71,7 +73,7 @@ def score(scenario, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenarios", nargs="*", choices=list(SCENARIOS))
-    parser.add_argument("--surveys", type=int, default=6, help="for each scenario")
+    parser.add_argument("--surveys", type=int, default=10, help="for each scenario")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     arguments = parser.parse_args()
     # The chains are short, which can only add false signs.

@@ -15,6 +15,7 @@ from jsdm.posterior.fit import Fit
 from jsdm.posterior.latent import Given, Latent
 from jsdm.posterior.memory import require_memory
 from jsdm.posterior.pair_table import N_SAMPLES, Method, cells, check_method, monte_carlo_error
+from jsdm.posterior.seeds import generator
 from jsdm.posterior.summary import CI_PROB, check_ci_prob, summarise
 
 THRESHOLD = 0.1
@@ -92,7 +93,7 @@ def pairs(
     require_memory(_BYTES_A_PAIR * n_pairs, f"{n_pairs:,} pairs", "Name fewer with species=.")
 
     block = average_site(latent, latent.given)
-    means, entropy = block.standardised()[:, 0], int(np.random.default_rng(seed).integers(2**63))
+    means, entropy = block.standardised()[:, 0], int(generator(seed).integers(2**63))
     names = _SUMMARIES + ["standard_error", "empty"] * (method == "monte_carlo")
     values = np.empty((len(names), n_first, n_species))
 

@@ -2,19 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..errors import InputError, require_known
+from ..errors import InputError, require_count, require_known
 from ..kernels.bivariate import fill_log_tables, fill_tables
 from ..kernels.normal import Floats
 from .pair_routes import log_cells_by_factors, simulated_shares
+from .seeds import Seed, generator
 
 Method = Literal["exact", "factors", "monte_carlo"]
-Seed = int | np.random.SeedSequence | np.random.Generator | None
 
 N_SAMPLES = 10_000
 _LARGEST_MEAN = 1e50
@@ -126,7 +125,7 @@ def cells(
     """
     if method == "exact":
         return Cells(*_elementwise(fill_tables, (mean_a, mean_b, rho), 6))
-    rng = np.random.default_rng(seed)
+    rng = generator(seed)
 
     def fill(h: Floats, k: Floats, r: Floats, *out: Floats) -> None:
         if method == "factors":
@@ -145,8 +144,7 @@ def cells(
 def check_method(method: str, n_samples: int = N_SAMPLES) -> None:
     """Refuse an unknown route to the table, or a number of simulated pairs that is no count."""
     require_known([method], get_args(Method), "method")
-    if not isinstance(n_samples, Integral) or n_samples < 1:
-        raise InputError(f"n_samples must be a whole number of at least 1, not {n_samples!r}.")
+    require_count("n_samples", n_samples)
 
 
 def monte_carlo_error(table: Cells, n_samples: int) -> Floats:

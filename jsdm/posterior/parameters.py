@@ -24,7 +24,7 @@ class Parameters:
     Parameters
     ----------
     coefficients : DataFrame
-        Species by term, in the covariates' own units, as in a fit's `beta`: "Intercept" and the formula's terms.
+        Species by term, "Intercept" among them, in the covariates' own units, as in a fit's `beta`.
     formula : str
     correlation : DataFrame or array, optional
         The correlations of the unit noise, species by species. With no other effect they are the latent

@@ -147,21 +147,19 @@ def _records(job: Job, by_species: Any, names: list[str]) -> dict[str, xr.Variab
         if isinstance(values, xr.DataArray):
             layer = grid.aligned(values.reset_coords(drop=True).to_dataset(name=name), "observed=")[name]
             records[name] = xr.apply_ufunc(
-                _checked, layer.variable, kwargs={"name": name}, dask="parallelized", output_dtypes=[float]
+                conditional.presences,
+                layer.variable,
+                kwargs={"name": name},
+                dask="parallelized",
+                output_dtypes=[float],
             )
         elif len(grid.dims) == 1:
-            table = pd.DataFrame(index=grid.data.get_index(grid.dims[0]))
-            records[name] = xr.Variable(
-                grid.dims, conditional.read_records({name: values}, survey, table)[:, 0]
-            )
+            sites = grid.data.get_index(grid.dims[0])
+            records[name] = xr.Variable(grid.dims, conditional.records_at(values, sites, name))
         elif np.ndim(values):
             raise InputError(
                 f"On a raster, the records of {name!r} in observed= are one value or a DataArray."
             )
         else:
-            records[name] = xr.Variable((), _checked(values, name))
+            records[name] = xr.Variable((), conditional.presences(values, name))
     return records
-
-
-def _checked(values: Any, name: str) -> np.ndarray:
-    return conditional._presences(np.ravel(values), name).reshape(np.shape(values))

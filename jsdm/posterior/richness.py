@@ -14,6 +14,7 @@ from jsdm.posterior.blocks import Arrays, Quantity, Step
 from jsdm.posterior.driver import Job, Options
 from jsdm.posterior.fit import Fit
 from jsdm.posterior.latent import Given, Latent
+from jsdm.posterior.seeds import generator
 from jsdm.posterior.summary import summarise
 
 _COMMUNITIES = 2_000  # at least, behind a site's predictive spread; draws are reused to reach it
@@ -107,11 +108,11 @@ def richness(
         - `predictive_richness`, the count itself. Its interval adds chance, with the correlations counted;
         - `predictive_sd`, that count's standard deviation, and `extrapolated`.
 
-        With `summary=False`, `predictive_richness` has one count for each draw, valid site by site; for counts
-        that are joint over sites, sum the result of `simulate`. With `baseline=`, only the change in
+        With `summary=False`, `predictive_richness` has one count for each draw, valid site by site. For
+        counts that are joint over sites, sum the result of `simulate`. With `baseline=`, only the change in
         `expected_richness` is given.
     """
     job = Job(fit, grid, given, species, **options)
     repeats = -(-_COMMUNITIES // job.latent.n_draws) if options.get("summary", True) else 1
-    quantity = _Richness(job.latent, repeats * (options.get("baseline") is None), np.random.default_rng(seed))
+    quantity = _Richness(job.latent, repeats * (options.get("baseline") is None), generator(seed))
     return job.run(quantity, "Richness")

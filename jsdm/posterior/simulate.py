@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jsdm.errors import InputError, require_count
+from jsdm.errors import InputError, listed, require_count
 from jsdm.posterior.fit import Fit
 from jsdm.posterior.latent import Given, Latent
 from jsdm.posterior.memory import require_memory
 from jsdm.posterior.parameters import Parameters
+from jsdm.posterior.seeds import generator
 from jsdm.progress import progress_bar
 from jsdm.survey import read_table
 from jsdm.survey.grid import Grid
@@ -44,8 +45,8 @@ def simulate(
     species : list of str, optional
         Some of a fit's species. By default all.
     given : str or list of str
-        The effects of a fit that keep what the survey says of them. By default all but `Local`: this landscape
-        surveyed again. With `()`, every effect is drawn afresh: another landscape under the same rules.
+        The effects of a fit that keep what the survey says of them. By default all but `Local`: this
+        landscape surveyed again. With `()`, all are drawn afresh: another landscape under the same rules.
     seed : int or numpy.random.Generator, optional
     progress : bool
 
@@ -63,7 +64,7 @@ def simulate(
     (3, 100, 2)
     """
     require_count("communities", communities)
-    rng = np.random.default_rng(seed)
+    rng = generator(seed)
     if isinstance(source, Fit):
         return _from_fit(source, grid, communities, species, given, rng, progress)
     if not isinstance(source, Parameters):
@@ -95,6 +96,9 @@ def _from_fit(
     progress: bool,
 ) -> xr.DataArray:
     latent, grid = Latent(fit, given, species, joint=True), Grid.read(source, fit.survey)
+    place = fit.survey.coordinates
+    if place and grid.axes is None and set(place.columns) & set(latent.columns):
+        raise InputError(f"The grid needs the coordinates {listed(place.columns)}, to draw the fields at.")
     records = _allocate(communities, grid.size, len(latent.species))
 
     def flat(column: xr.Variable) -> np.ndarray:

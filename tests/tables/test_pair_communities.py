@@ -106,6 +106,13 @@ def test_a_raster_comes_back_with_its_mask(fit):
     records = jsdm.simulate(fit, xr.Dataset({"elevation": elevation}), communities=2, seed=1)
     assert records.dims == ("community", "y", "x", "species")
     assert (records.isnull() == elevation.isnull()).all()
+    raster = xr.Dataset({"elevation": elevation})
+    xr.testing.assert_allclose(jsdm.richness(fit, raster.chunk(x=2)).compute(), jsdm.richness(fit, raster))
+
+
+def test_fields_cannot_be_drawn_without_coordinates(fit, grid):
+    with pytest.raises(InputError, match="needs the coordinates 'x', 'y'"):
+        jsdm.simulate(fit, grid[["elevation"]], given=())
 
 
 def test_seeds_decide_everything_and_the_global_state_nothing(fit):

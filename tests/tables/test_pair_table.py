@@ -173,7 +173,8 @@ def test_any_layout_broadcasts_to_the_same_tables():
         (("oak", 0, 0), {}, "mean_a must hold numbers"),
         ((np.zeros((2, 3)), 0, np.zeros(2)), {}, r"shapes \(2, 3\), \(\) and \(2,\)"),
         ((0, 0, 0), {"method": "montecarlo"}, "Did you mean 'monte_carlo'"),
-        ((0, 0, 0), {"method": "monte_carlo", "n_samples": 0}, "n_samples must be a whole number"),
+        ((0, 0, 0), {"method": "monte_carlo", "n_samples": 0}, "n_samples= must be a whole number"),
+        ((0, 0, 0), {"method": "monte_carlo", "seed": -1}, "seed= must be a whole number"),
     ],
 )
 def test_bad_input_is_named(arguments, options, message):
