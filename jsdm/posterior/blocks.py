@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,6 +14,7 @@ import pandas as pd
 from jsdm.model.effects.base import Rows
 from jsdm.posterior.latent import Block, Latent
 from jsdm.posterior.summary import summarise
+from jsdm.progress import progress_bar
 
 type Arrays = dict[str, np.ndarray]
 
@@ -97,37 +98,39 @@ class Work:
         labels: pd.Index | None = None,
         key: tuple[int, ...] = (),
         cores: int = 1,
-        advance: Callable[[float], object] = lambda rows: None,
+        description: str | None = None,
     ) -> Arrays:
         """Arrays (item, *shape, ...), NaN where a row lacks a value; and `extrapolated`, over `shape`."""
         size, count = math.prod(shape), self.quantity.count
         slabs = [slice(start, min(start + _SLAB, size)) for start in range(0, size, _SLAB)]
         prepare = partial(self._prepare, columns, shape, labels)
         # A fault in the last row should not cost the wait for all the others.
-        for slab in slabs[1:]:
-            prepare(slab)
+        prepared = prepare(slabs[0])
+        total = int(prepared[2].sum() + sum(prepare(slab)[2].sum() for slab in slabs[1:]))
         results = {name: np.full((count, size, *rest), np.nan) for name, rest in layout.items()}
         extrapolated = np.empty(size, bool)
 
-        def fill(task: tuple[list[Rows], np.ndarray, np.ndarray, list[slice]]) -> float:
+        def fill(task: tuple[list[Rows], np.ndarray, np.ndarray, list[slice]]) -> int:
             rows, observed, at, steps = task
             blocks = [self.latent.at(some) for some in rows]
             for items in steps:
                 for name, values in self._step(blocks, items, observed, (*key, at[0], items.start)).items():
                     results[name][items, at] = values
-            return len(at) * (steps[-1].stop - steps[0].start) / count
+            return len(at) * (steps[-1].stop - steps[0].start)
 
-        with ThreadPoolExecutor(cores) as pool:
+        bar = progress_bar(total * count, description or "", unit="value", show=description is not None)
+        with bar, ThreadPoolExecutor(cores) as pool:
+            bar.unit_scale = True
             for slab in slabs:
-                rows, observed, usable, extrapolated[slab] = prepare(slab)
+                rows, observed, usable, extrapolated[slab] = prepare(slab) if slab.start else prepared
                 tasks = (
                     ([some[part] for some in rows], observed[part], slab.start + part, steps)
                     for part, steps in self._tasks(np.flatnonzero(usable))
                 )
-                advance(int((~usable).sum()))
+
                 try:
                     for done in pool.map(fill, tasks) if cores > 1 else map(fill, tasks):
-                        advance(done)
+                        bar.update(done)
                 except BaseException:
                     pool.shutdown(cancel_futures=True)
                     raise
@@ -137,7 +140,7 @@ class Work:
     def _prepare(
         self, columns: Columns, shape: tuple[int, ...], labels: pd.Index | None, slab: slice
     ) -> tuple[list[Rows], np.ndarray, np.ndarray, np.ndarray]:
-        """The rows of the grid and of any baseline, what was observed, and which are usable and extrapolated."""
+        """The rows of the grid and any baseline, the records, and which rows are usable and extrapolated."""
         positions = np.arange(slab.start, slab.stop)
         cells, index = np.unravel_index(positions, shape), positions if labels is None else labels[slab]
 

@@ -6,20 +6,18 @@ from typing import Any, TypedDict
 
 import numpy as np
 import pandas as pd
-import psutil
 import xarray as xr
 from threadpoolctl import threadpool_limits
 
 from jsdm.cores import count_cores
-from jsdm.errors import InputError, listed, require_count, require_known
+from jsdm.errors import InputError, listed, require_known
 from jsdm.posterior.blocks import Quantity, Work
 from jsdm.posterior.fit import Fit
 from jsdm.posterior.latent import Given, Latent
+from jsdm.posterior.memory import require_memory
+from jsdm.posterior.seeds import generator
 from jsdm.posterior.summary import CI_PROB, STATS, check_ci_prob
-from jsdm.progress import progress_bar
-from jsdm.survey.grid import Grid
-
-_MEMORY_SHARE = 0.8  # of the free memory, that a result may take
+from jsdm.survey.grid import Grid, spread
 
 
 class Options(TypedDict, total=False):
@@ -93,7 +91,7 @@ class Job:
             raise InputError(f"The result needs the grid's dimension {listed(taken)} for itself. Rename it.")
         columns = self.columns | {("observed", name): values for name, values in (records or {}).items()}
         sizes = dict(zip(grid.dims, grid.shape, strict=True))
-        work = Work(self.latent, quantity, self.ci_prob, _entropy(seed), grid.surveyed)
+        work = Work(self.latent, quantity, self.ci_prob, int(generator(seed).integers(2**63)), grid.surveyed)
         with threadpool_limits(1):
             layout = work.layout(len(records or {}), compared)
             if any(column.chunks for column in columns.values()):
@@ -102,33 +100,22 @@ class Job:
                 arrays: Mapping[str, Any] = deferred(work, columns, sizes, layout)
             else:
                 self._require_memory(quantity, layout)
-                plain = {key: _spread(column, sizes) for key, column in columns.items()}
+                plain = {key: spread(column, sizes) for key, column in columns.items()}
                 labels = grid.data.get_index(grid.dims[0]) if len(sizes) == 1 else None
-                with progress_bar(grid.size, description, unit="site", show=self.progress) as bar:
-                    bar.unit_scale = True
-                    arrays = work.run(
-                        plain,
-                        grid.shape,
-                        layout,
-                        labels=labels,
-                        cores=self.cores,
-                        advance=lambda rows: (
-                            bar.update(min(rows, grid.size - bar.n)) if self.progress else None
-                        ),
-                    )
+                bar = description if self.progress else None
+                arrays = work.run(plain, grid.shape, layout, labels=labels, cores=self.cores, description=bar)
         return self._labelled(arrays, quantity, compared, attrs)
 
     def _require_memory(self, quantity: Quantity, layout: dict[str, tuple[int, ...]]) -> None:
-        needed = 8 * quantity.count * self.grid.size * sum(map(math.prod, layout.values()))
-        if needed > _MEMORY_SHARE * (free := psutil.virtual_memory().available):
-            parts = [f"{self.grid.size:,} sites"]
-            parts += [f"{quantity.count:,} {quantity.dim}".replace("pair", "pairs")] * bool(quantity.dim)
-            parts += [f"{self.latent.n_draws:,} draws"] * (self.ci_prob is None)
-            advice = "Keep summary=True, use fit.thin(), ask" if self.ci_prob is None else "Ask"
-            raise InputError(
-                f"The result ({' × '.join(parts)}) would take {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB "
-                f"is free. {advice} for less at a time, or give a Dask-backed grid and write the result to Zarr."
-            )
+        parts = [f"{self.grid.size:,} sites"]
+        parts += [f"{quantity.count:,} {quantity.dim}".replace("pair", "pairs")] * bool(quantity.dim)
+        parts += [f"{self.latent.n_draws:,} draws"] * (self.ci_prob is None)
+        advice = "Keep summary=True, use fit.thin(), ask" if self.ci_prob is None else "Ask"
+        require_memory(
+            8 * quantity.count * self.grid.size * sum(map(math.prod, layout.values())),
+            f"The result ({' × '.join(parts)})",
+            f"{advice} for less at a time, or give a Dask-backed grid and write the result to Zarr.",
+        )
 
     def _labelled(
         self, arrays: Mapping[str, Any], quantity: Quantity, compared: bool, attrs: dict
@@ -185,17 +172,6 @@ def as_array(result: xr.Dataset, name: str) -> xr.DataArray:
     """One variable with the others as its coordinates, and its items after the grid's dims."""
     array = result.set_coords([other for other in result.data_vars if other != name])[name]
     return array.transpose(..., "species", "stat", missing_dims="ignore")
-
-
-def _spread(column: xr.Variable, sizes: dict[str, int]) -> np.ndarray:
-    """A view of the column over all the grid's dims."""
-    return np.broadcast_to(column.load().set_dims(list(sizes)).to_numpy(), tuple(sizes.values()))
-
-
-def _entropy(seed: int | np.random.Generator | None) -> int:
-    if seed is not None and not isinstance(seed, np.random.Generator):
-        require_count("seed", seed, least=0, most=2**128)
-    return int(np.random.default_rng(seed).integers(2**63))
 
 
 def _checked_hold(hold: Mapping[str, Any] | None, fit: Fit) -> dict[str, Any]:

@@ -98,6 +98,14 @@ class Grid:
             )
         return found
 
+    def table(self, needed: Sequence[str], survey: Survey) -> pd.DataFrame:
+        """The needed columns, with a row for each cell."""
+        sizes = dict(zip(self.dims, self.shape, strict=True))
+        columns = {name: spread(v, sizes).ravel() for name, v in self.columns(needed, survey, {}).items()}
+        return pd.DataFrame(
+            columns, self.data.get_index(self.dims[0]) if len(sizes) == 1 else range(self.size)
+        )
+
     def mask(self, needed: Sequence[str]) -> xr.Variable | None:
         """Where a raster has any value, if none of the layers that the model reads can tell."""
         layers = [layer.variable for layer in self.data.data_vars.values() if layer.ndim > 1]
@@ -151,3 +159,8 @@ class Grid:
                     f"the survey's ({sites.min():.7g} to {sites.max():.7g}). Are they in the same units?"
                 )
                 return
+
+
+def spread(column: xr.Variable, sizes: dict[str, int]) -> np.ndarray:
+    """A view of the column over all the grid's dims."""
+    return np.broadcast_to(column.load().set_dims(list(sizes)).to_numpy(), tuple(sizes.values()))

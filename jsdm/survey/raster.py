@@ -10,7 +10,7 @@ from typing import Any
 import xarray as xr
 
 from ..errors import InputError, listed, warn
-from .coordinates import _GEOGRAPHIC, LATITUDE, LONGITUDE, Coordinates
+from .coordinates import GEOGRAPHIC, LATITUDE, LONGITUDE, Coordinates
 
 GEOTIFF, NETCDF, ZARR = (".tif", ".tiff"), (".nc", ".nc4"), (".zarr",)
 
@@ -160,7 +160,7 @@ def require_same_system(crs: str | None, axes: tuple[str, str], place: Coordinat
     """Refuse a grid whose coordinates do not mean what the survey's do."""
     advice = "Reproject the grid, for example with rioxarray's grid.rio.reproject()."
     named_as_degrees = axes != place.columns and LONGITUDE.fullmatch(axes[0])
-    if not place.spherical and (_GEOGRAPHIC.match(crs) if crs else named_as_degrees):
+    if not place.spherical and (GEOGRAPHIC.match(crs) if crs else named_as_degrees):
         raise InputError(f"The grid is in degrees, but the survey's coordinates are on a plane. {advice}")
     if crs and place.spherical and crs.startswith("PROJ"):
         raise InputError(f"The grid is projected, but the survey's coordinates are degrees. {advice}")

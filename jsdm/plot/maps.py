@@ -1,0 +1,301 @@
+"""Maps of odds ratios, and of any other result."""
+
+import textwrap
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+
+from jsdm.errors import InputError, listed, require_known
+from jsdm.plot import style
+from jsdm.plot.canvas import Canvas
+from jsdm.plot.style import NEGLIGIBLE, NOTE, SMALL, TEXT, TITLE, Limits
+
+_MOST_PAIRS, _MOST_PANELS = 12, 24
+_PAGE = 7.2  # inches: two columns of a journal
+_FAINTEST = 0.05
+_RAMP = 4  # times the negligible probability, at which fading begins
+
+
+def odds_ratio_map(
+    surface: xr.Dataset,
+    joint: xr.Dataset | xr.DataArray | None = None,
+    *,
+    ax: Any = None,
+    limits: Limits = None,
+    uncertainty_limits: Limits = None,
+    joint_limits: Limits = None,
+    negligible: float = NEGLIGIBLE,
+    sites: bool = True,
+) -> np.ndarray:
+    """Map each pair's odds ratio, its uncertainty, and where both species occur, side by side.
+
+    The odds ratio is most extreme where the species are all but absent. Those cells fade to grey and do not
+    set the colour scales. Cells beyond the surveyed covariates are hatched, and such points are triangles.
+
+    Parameters
+    ----------
+    surface : xarray.Dataset
+        From `odds_ratios`, for up to 12 pairs.
+    joint : xarray.Dataset, optional
+        From `joint_probabilities` on the same grid, for the third panel. By default the surface's own `p11`.
+    ax : array of matplotlib.axes.Axes, optional
+        Three for each pair.
+    limits : (float, float), optional
+        The odds ratios at the ends of the colour scale. By default each pair has its own, centred on 1.
+    uncertainty_limits, joint_limits : (float, float), optional
+        The same for the interval's upper end over its lower, and for the probability of both.
+    negligible : float
+        Cells are grey where either species has a lower probability than this, and in full colour from
+        four times it. 0 fades none.
+    sites : bool
+        Whether to mark the surveyed sites.
+
+    Returns
+    -------
+    ndarray of matplotlib.axes.Axes
+        Of shape (pair, 3), in the grid's coordinates. The figure is ``axes[0, 0].figure``.
+    """
+    style.summarised(surface, "odds_ratios")
+    if not isinstance(surface, xr.Dataset) or "log_odds_ratio" not in surface or "stat" not in surface.dims:
+        raise InputError("Expected the whole result of odds_ratios. jsdm.plot.map draws other results.")
+    if surface.attrs.get("kind") == "differences":
+        raise InputError("These are differences from a baseline. Draw them with jsdm.plot.map.")
+    pairs = style.by_item(surface)
+    _require_few(len(pairs), _MOST_PAIRS, "pairs")
+    surface = surface.compute()
+    both = _joint_for(surface, surface if joint is None else joint)
+    canvas = Canvas(surface, surface["p11"])
+    rarer = style.rarer_species(surface)
+    _opacity(np.ones(1), negligible)
+    for each, positive in (limits, True), (uncertainty_limits, True), (joint_limits, False):
+        if each is not None:
+            style.checked_limits(each, positive=positive)
+
+    width = min(2.25, 3.6 / canvas.shape)
+    size = (max(3 * width + 0.45, 6.0), len(pairs) * (width * canvas.shape + 1.34) + 0.25)
+    axes, faded = style.axes_for(ax, (len(pairs), 3), size), False
+    level = f"{100 * surface.attrs['ci_prob']:g}% interval" if "ci_prob" in surface.attrs else "Interval"
+    for row, (name, at) in zip(axes, pairs, strict=True):
+        median, lower, upper = (
+            canvas.laid(surface["log_odds_ratio"].isel(at).sel(stat=stat))
+            for stat in ("median", "lower", "upper")
+        )
+        opacity = None if rarer is None else _opacity(canvas.laid(rarer.isel(at)), negligible)
+        faded |= opacity is not None
+        with np.errstate(over="ignore"):
+            panels = (
+                ("Odds ratio", "Posterior median", np.exp(median), "ratio", limits, opacity, surface),
+                (
+                    "Uncertainty",
+                    f"{level}, upper ÷ lower",
+                    np.exp(upper - lower),
+                    "spread",
+                    uncertainty_limits,
+                    opacity,
+                    surface,
+                ),
+                (
+                    "Both present",
+                    "Probability",
+                    canvas.laid(both.isel(at)),
+                    "amount",
+                    joint_limits,
+                    None,
+                    both,
+                ),
+            )
+        notes = [_wrapped(style.conditions(panel[-1].attrs), width) for panel in panels]
+        depth = max(note.count("\n") for note in notes)
+        for panel, note, (title, label, values, kind, ends, alpha, _) in zip(row, notes, panels, strict=True):
+            scale = style.colour_scale(_telling(values, alpha), kind, ends)
+            style.colour_bar(
+                panel, canvas.draw(panel, values, scale, alpha, sites), scale.extend, label, below=True
+            )
+            _head(panel, title, note + "\n" * (depth - note.count("\n")))
+        heading = row[0].annotate(
+            name,
+            (0, 1),
+            (0, 27 + 8 * depth),
+            "axes fraction",
+            "offset points",
+            fontsize=TITLE + 1,
+            style="italic",
+            parse_math=False,
+        )
+        # A long heading must not squeeze its own column, but the layout still has to leave room above it.
+        heading.set_in_layout(False)
+        row[0].annotate(
+            " ",
+            (0, 1),
+            (0, 27 + 8 * depth + (3 if row[0] is axes[0, 0] else 13)),
+            "axes fraction",
+            "offset points",
+            fontsize=TITLE + 1,
+        )
+        for panel in row[1:]:
+            panel.tick_params(labelleft=False)
+    _legend(axes, _fading_key(faded, negligible) + canvas.keys(sites), own=ax is None)
+    return axes
+
+
+def map(
+    result: xr.Dataset | xr.DataArray,
+    variable: str | None = None,
+    *,
+    stat: str | None = None,
+    ax: Any = None,
+    limits: Limits = None,
+    cmap: Any = None,
+    negligible: float = NEGLIGIBLE,
+    sites: bool = True,
+) -> np.ndarray:
+    """Map any result, with a panel for each of up to 24 species or pairs.
+
+    Parameters
+    ----------
+    result : xarray.Dataset or xarray.DataArray
+        From `predict`, `richness`, `joint_probabilities` and the like, or their differences from a baseline.
+    variable : str, optional
+        By default the main one.
+    stat : {"mean", "median", "lower", "upper"}, optional
+        By default the mean, or the median of an odds ratio.
+    ax : matplotlib.axes.Axes or an array of them, optional
+        One for each panel.
+    limits : (float, float), optional
+        The ends of the colour scale. By default each panel has its own.
+    cmap : str or Colormap, optional
+    negligible, sites
+        As for `odds_ratio_map`.
+
+    Returns
+    -------
+    ndarray of matplotlib.axes.Axes
+        One for each panel.
+    """
+    items = style.by_item(style.summarised(result, "predict or the like"))
+    _require_few(len(items), _MOST_PANELS, "species or pairs")
+    result = result.compute()
+    values = style.chosen(result, variable)
+    label, kind = style.meaning(values)
+    if "stat" in values.dims:
+        stat = stat or ("median" if kind == "ratio" else "mean")
+        require_known([stat], values["stat"].to_numpy(), "stat")
+        values, label = values.sel(stat=stat), f"{label}, {stat}"
+    elif stat is not None:
+        raise InputError(f"{values.name!r} has no statistics to choose from. Leave out stat=.")
+    canvas = Canvas(result, values)
+    rarer = style.rarer_species(result) if "odds_ratio" in str(values.name) else None
+
+    columns = len(items) if len(items) < 4 or ax is not None else 2 if len(items) == 4 else 3
+    rows, width = -(-len(items) // columns), min(3.4, (_PAGE - 0.45) / columns, 4.5 / canvas.shape)
+    size = (columns * max(width, 1.9) + 0.45, rows * (width * canvas.shape + 1) + 0.25)
+    axes, faded = style.axes_for(ax, (rows, columns), size).ravel(), False
+    for spare in axes[len(items) :]:
+        spare.remove()
+    for panel, (name, at) in zip(axes, items, strict=False):
+        cells = canvas.laid(values.isel(at))
+        opacity = None if rarer is None else _opacity(canvas.laid(rarer.isel(at)), negligible)
+        faded |= opacity is not None
+        scale = style.colour_scale(_telling(cells, opacity), kind, limits, cmap)
+        style.colour_bar(
+            panel, canvas.draw(panel, cells, scale, opacity, sites), scale.extend, label, below=True
+        )
+        title = name.replace(" × ", " ×\n") if len(name) > 14 * width else name
+        _head(panel, title, _wrapped(style.conditions(result.attrs), width), style="italic", weight="normal")
+    axes = axes[: len(items)]
+    _legend(axes, _fading_key(faded, negligible) + canvas.keys(sites), own=ax is None)
+    return axes
+
+
+def _joint_for(surface: xr.Dataset, joint: Any) -> xr.DataArray:
+    """The mean of p11, for the surface's pairs and at its places."""
+    style.summarised(joint, "joint_probabilities as joint=")
+    if (
+        "p11" not in (joint.data_vars if isinstance(joint, xr.Dataset) else [joint.name])
+        or joint.attrs.get("kind") == "differences"
+    ):
+        raise InputError("joint= takes the result of joint_probabilities, with no baseline.")
+    both = joint["p11"] if isinstance(joint, xr.Dataset) else joint
+    both = both.sel(stat="mean") if "stat" in both.dims else both
+    both = both if "pair" in both.dims else both.expand_dims("pair")
+    # Both being present does not depend on the order in which the pair is named.
+    have, want = (
+        [
+            frozenset(pair)
+            for pair in zip(*(np.atleast_1d(each[n]) for n in ("species_a", "species_b")), strict=True)
+        ]
+        for each in (both, surface)
+    )
+    if lacking := [" × ".join(sorted(pair)) for pair in want if pair not in have]:
+        raise InputError(f"joint= lacks the pair {listed(lacking)}.")
+    order = [have.index(pair) for pair in want]
+    both = both.isel(pair=order if "pair" in surface.dims else order[0]).compute()
+    places = surface["extrapolated"]
+    same = {dim: size for dim, size in both.sizes.items() if dim != "pair"} == dict(places.sizes)
+    shared = [name for name, values in places.coords.items() if values.dims and name in both.coords]
+    if not same or not all(both[name].variable.equals(places[name].variable) for name in shared):
+        raise InputError("joint= is on another grid than the odds ratios. Give both the same one.")
+    return both.assign_attrs(joint.attrs)
+
+
+def _opacity(rarer: np.ndarray, negligible: float) -> np.ndarray | None:
+    """Faint up to `negligible`, then rising, so that no dark rim is left; None if nothing fades."""
+    if not isinstance(negligible, int | float) or not 0 <= negligible < 1:
+        raise InputError(f"negligible= is a probability below 1, such as 0.01, not {negligible!r}.")
+    if not (rarer < _RAMP * negligible).any():
+        return None
+    return np.interp(np.nan_to_num(rarer), [negligible, _RAMP * negligible], [_FAINTEST, 1])
+
+
+def _telling(values: np.ndarray, opacity: np.ndarray | None) -> np.ndarray:
+    """The values that set a colour scale."""
+    return (
+        values if opacity is None or not np.isfinite(values).any() else values[opacity >= opacity.max() / 2]
+    )
+
+
+def _require_few(count: int, most: int, what: str) -> None:
+    if not 0 < count <= most:
+        raise InputError(
+            f"A figure holds 1 to {most} {what}, not {count:,}. Choose some with .sel() or .isel()."
+        )
+
+
+def _wrapped(note: str, inches: float) -> str:
+    return textwrap.fill(note, max(int(18 * inches), 32), max_lines=4)
+
+
+def _head(ax: Axes, title: str, note: str, **font: Any) -> None:
+    pad = 14 + 8 * note.count("\n")
+    ax.set_title(title, loc="left", pad=pad, fontsize=TITLE, parse_math=False, **({"weight": "bold"} | font))
+    ax.annotate(
+        note,
+        (0, 1),
+        (0, 3),
+        "axes fraction",
+        "offset points",
+        va="bottom",
+        fontsize=SMALL,
+        color=NOTE,
+        parse_math=False,
+    )
+
+
+def _fading_key(faded: bool, negligible: float) -> list[Artist]:
+    return [Patch(color=style.FADED, label=f"Either species below {100 * negligible:g}%")] if faded else []
+
+
+def _legend(axes: np.ndarray, keys: list[Artist], *, own: bool) -> None:
+    if not keys:
+        return
+    look: dict[str, Any] = {"frameon": False, "handlelength": 1.4, "handletextpad": 0.5, "columnspacing": 1.6}
+    first = axes.flat[0]
+    if own:
+        columns = len(keys) if first.figure.get_figwidth() > 1.9 * len(keys) else 1
+        first.figure.legend(handles=keys, loc="outside lower center", ncols=columns, fontsize=TEXT, **look)
+    else:
+        first.legend(handles=keys, loc="lower left", fontsize=SMALL - 1, **look | {"frameon": True})

@@ -1,0 +1,117 @@
+"""The matrix of associations between species."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.axes import Axes
+from scipy.cluster import hierarchy
+from scipy.spatial.distance import squareform
+
+from jsdm.errors import InputError, require_known
+from jsdm.plot import style
+from jsdm.plot.style import FADED, INK, NOTE, SMALL, TEXT, Limits
+
+_MOST_NUMBERED, _MOST_NAMED = 16, 80
+_MOST_OPTIMISED = 700  # beyond this the best order of the leaves takes many seconds
+
+
+def associations(
+    result: pd.DataFrame | xr.DataArray,
+    *,
+    order: Sequence[str] | None = None,
+    ax: Axes | None = None,
+    limits: Limits = None,
+) -> Axes:
+    """Draw the correlations between species as a matrix, with associated species side by side.
+
+    Up to 16 species have their values printed, and up to 80 are all named.
+
+    Parameters
+    ----------
+    result : pandas.DataFrame or xarray.DataArray
+        From `pairs`, in which case only pairs with a sign are coloured above the diagonal; or from
+        `correlations`.
+    order : list of str, optional
+        The species to draw, in order. By default all, clustered by their correlations.
+    ax : matplotlib.axes.Axes, optional
+    limits : (float, float), optional
+        The correlations at the ends of the colour scale.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    correlation, signed = _matrices(result)
+    if order is None:
+        order = _clustered(correlation)
+    order = list(dict.fromkeys([order] if isinstance(order, str) else order))
+    require_known(order, correlation.index, "species in order=")
+    if (count := len(order)) < 2:
+        raise InputError("A matrix of associations needs at least two species.")
+    values = correlation.loc[order, order].to_numpy(copy=True)
+    np.fill_diagonal(values, np.nan)
+    scale = style.colour_scale(values, "signed", limits, None)
+    if signed is not None:
+        values[np.triu(~signed.loc[order, order].to_numpy())] = np.nan
+
+    step = 1 if count <= _MOST_NAMED else -(-count // 50)
+    named = np.arange(step // 2, count, step)
+    side = float(np.clip(0.36 * count, 1.8, 4.4) if count <= 40 else 6.2)
+    font = min(TEXT, 0.85 * 72 * side / len(named))
+    margin = min(max(len(name) for name in order), 60) * font / 125
+    panel = style.axes_for(ax, (1, 1), (side + margin + 0.9, side + margin + 0.4))[0, 0]
+    image = panel.imshow(values, cmap=scale.cmap, norm=scale.norm, interpolation="none")
+    style.colour_bar(panel, image, scale.extend, "Correlation")
+    panel.plot([-0.5, count - 0.5], [-0.5, count - 0.5], color=FADED, lw=0.6)
+    if count <= _MOST_NUMBERED:
+        for row, column in np.argwhere(~np.isnan(values)):
+            value = values[row, column]
+            dark = np.dot(scale.cmap(scale.norm(value))[:3], [0.3, 0.59, 0.11]) < 0.45
+            text = f"{value:z.2f}".replace("-", "−")
+            size = min(SMALL, 23 * side / count - 1)
+            panel.text(column, row, text, ha="center", va="center", size=size, color="white" if dark else INK)
+    labels = [order[at] for at in named]
+    look = {"fontsize": font, "style": "italic", "parse_math": False}
+    panel.set_xticks(named, labels, rotation=90, **look)
+    panel.set_yticks(named, labels, **look)
+    panel.tick_params(length=0 if step == 1 else 2, width=0.4, pad=2)
+    panel.spines[:].set(linewidth=0.5, color=NOTE)
+    panel.grid(False)
+    notes = [style.conditions(result.attrs), f"{count:,} species, one in {step} named" * (step > 1)]
+    notes = [
+        "; ".join(filter(None, notes)),
+        "above the diagonal, only pairs with a sign" * (signed is not None),
+    ]
+    panel.set_title("\n".join(filter(None, notes)), loc="left", fontsize=SMALL, color=NOTE, parse_math=False)
+    return panel
+
+
+def _matrices(result: object) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    """The correlations, and which pairs have a sign if that is known."""
+    if isinstance(result, xr.DataArray) and {"species", "other"} <= set(result.dims):
+        style.summarised(result, "correlations")
+        means = result.sel(stat="mean") if "stat" in result.dims else result
+        table = means.transpose("species", "other").to_pandas()
+        names = table.index.union(table.columns, sort=False)
+        table = table.reindex(index=names, columns=names)
+        return table.fillna(table.T), None
+    if not isinstance(result, pd.DataFrame) or not {"species_a", "species_b", "correlation", "sign"} <= set(
+        result
+    ):
+        raise InputError(f"Expected the result of pairs or correlations, not this {type(result).__name__}.")
+    codes, names = pd.factorize(pd.concat([result["species_a"], result["species_b"]]).astype(str))
+    first, second = codes.reshape(2, -1)
+    correlation, signed = np.full((len(names),) * 2, np.nan), np.zeros((len(names),) * 2, bool)
+    correlation[first, second] = correlation[second, first] = result["correlation"]
+    signed[first, second] = signed[second, first] = result["sign"] != 0
+    return pd.DataFrame(correlation, names, names), pd.DataFrame(signed, names, names)
+
+
+def _clustered(correlation: pd.DataFrame) -> list[str]:
+    if len(correlation) < 3:
+        return list(correlation.index)
+    distance = squareform(1 - np.nan_to_num(correlation.to_numpy()), checks=False)
+    tree = hierarchy.linkage(distance, "average", optimal_ordering=len(correlation) <= _MOST_OPTIMISED)
+    return list(correlation.index[hierarchy.leaves_list(tree)])
