@@ -1,10 +1,11 @@
 """Files that commands write, in which users' text stays text."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..errors import InputError, listed
 from ..files import replacing
 
 if TYPE_CHECKING:
@@ -12,6 +13,19 @@ if TYPE_CHECKING:
 
 _FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")
 _RESERVED = re.compile(r"(?i)con|prn|aux|nul|com\d|lpt\d")
+
+
+def require_output(path: Path, suffixes: Sequence[str], inputs: Iterable[Path | None]) -> None:
+    """Refuse, before any work is done, an output of the wrong kind or one that would replace an input.
+
+    The suffix "" stands for a folder.
+    """
+    if ("" if path.is_dir() else path.suffix.lower()) not in suffixes:
+        raise InputError(
+            f"Cannot write to {str(path)!r}. Name a file that ends in {listed(filter(None, suffixes))}."
+        )
+    if path.exists() and any(source and source.exists() and path.samefile(source) for source in inputs):
+        raise InputError(f"{str(path)!r} is an input. Write to another file.")
 
 
 def file_stems(names: Iterable[Iterable[str]]) -> list[str]:
@@ -39,6 +53,11 @@ def write_csv(table: "pd.DataFrame", path: Path) -> None:
         table[name] = table[name].astype("category").map(_as_text, na_action="ignore")
     with replacing(path) as partial:
         table.to_csv(partial, index=False)
+
+
+def from_spreadsheet(text: str) -> str:
+    """Text as it was before `write_csv` guarded it."""
+    return text[1:] if text.startswith("'") and _FORMULA.match(text[1:]) else text
 
 
 def _as_text(cell: object) -> object:

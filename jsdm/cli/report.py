@@ -18,7 +18,7 @@ INTERRUPTED = 130
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 # Quoted names are matched too, so that what looks like an argument inside one is left alone.
 _ARGUMENT = re.compile(
-    r"""(?<!\w)'[^'\n]*'|\b(?P<name>[a-z_]+)=(?P<value>True|"[^"]*"|'[^']*'|\([^()]*\)|\d+)?"""
+    r"""(?<!\w)'[^'\n]*'|\b(?P<name>[a-z_]+)=(?P<value>True|"[^"]*"|'[^']*'|\([^()]*\)|\{[^{}]*\}|\d+)?"""
 )
 
 
@@ -48,7 +48,7 @@ def plainly(command: Callable[..., None]) -> Callable[..., None]:
                 command(**arguments)
             except BrokenPipeError:
                 raise
-            except (InputError, OSError, MemoryError) as error:
+            except (InputError, OSError, MemoryError, ImportError) as error:
                 tell("Error", str(error) or "There is not enough memory.")
                 raise typer.Exit(BAD_INPUT) from None
 
@@ -62,6 +62,7 @@ def _with_flags(message: str, options: set[str]) -> str:
         if found["name"] not in options:
             return found[0]
         value = (found["value"] or "").removeprefix("True").strip('()"').replace("', '", "' '")
+        value = re.sub(r"^\{'(.*)': (.*)\}$", r"\1=\2", value)
         return f"--{found['name'].replace('_', '-')} {value}".rstrip()
 
     return _ARGUMENT.sub(flag, message)

@@ -14,7 +14,7 @@ EARTH_RADIUS_KM = 6371.0088
 LONGITUDE = re.compile(r"(?i)(.*[^a-z]|decimal)?(lon|long|lng|longitude)([^a-z].*)?")
 LATITUDE = re.compile(r"(?i)(.*[^a-z]|decimal)?(lat|latitude)([^a-z].*)?")
 # The usual systems in degrees: WGS 84, ETRS89, NAD83, NAD27, GDA94, GDA2020, NZGD2000, SIRGAS 2000.
-_GEOGRAPHIC = re.compile(
+GEOGRAPHIC = re.compile(
     r"(?i)EPSG:(4326|4258|4269|4267|4283|7844|4167|4674)$|(OGC:)?CRS84|WGS ?84$|GEOG|\+proj=longlat"
 )
 
@@ -100,7 +100,7 @@ def locate(
         if swapped:
             x, y, points = y, x, points[:, ::-1]
         named_so = LONGITUDE.fullmatch(x) and LATITUDE.fullmatch(y) and not _outside_degrees(points).any()
-        if named_so or _GEOGRAPHIC.match(system or ""):
+        if named_so or GEOGRAPHIC.match(system or ""):
             raise InputError(
                 f"Columns {listed([x, y])} look like degrees, which are not a plane. "
                 f"Give them as lonlat=({x!r}, {y!r})."

@@ -90,7 +90,7 @@ class Survey:
         cells = read_cells(occurrences, **file_options(options))
         site_cells = None if sites is None else read_cells(sites, encoding=encoding)
         covariates = as_list(options.get("covariates"))
-        require_known(covariates, cells.table.columns, "column in covariates=")
+        require_known(covariates, cells.table.columns, "covariate beside the species")
         options["covariates"] = [*covariates, *as_list(coords), *as_list(lonlat)]
         community = read_community(cells, options, site_cells)
 

@@ -1,0 +1,148 @@
+"""`jsdm fit`: from files to a saved fit."""
+
+import signal
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from ..errors import ConvergenceWarning, InputError
+from .export import require_output, write_csv
+from .options import reads_occurrences
+from .report import INTERRUPTED, NOT_CONVERGED, say
+
+if TYPE_CHECKING:
+    from ..fitting import Model
+    from ..posterior.fit import Fit
+
+
+@reads_occurrences
+def fit(
+    occurrences: Annotated[Path, Argument(help="The community table, wide or long.")],
+    sites: Annotated[
+        Path | None, Argument(help="Covariates and coordinates, if in a file of their own.")
+    ] = None,
+    *,
+    out: Annotated[Path, Option(help="The NetCDF file to save the fit in.")] = Path("fit.nc"),
+    formula: Annotated[str, Option(help="Such as '~ poly(elevation, 2) + habitat'.")] = "~ 1",
+    coords: Annotated[
+        tuple[str, str] | None, Option(metavar="X Y", help="Columns of planar coordinates.")
+    ] = None,
+    lonlat: Annotated[tuple[str, str] | None, Option(metavar="LON LAT", help="Columns of degrees.")] = None,
+    crs: Annotated[str | None, Option(help="Coordinate reference system, such as EPSG:21781.")] = None,
+    pairs: Annotated[
+        Path | None, Option(help="Also write every pair's association to this CSV file.")
+    ] = None,
+    spatial: Annotated[int | None, Option(help="Number of spatial factors; 0 for none.")] = None,
+    local: Annotated[int | None, Option(help="Number of local factors; 0 for none.")] = None,
+    patches: Annotated[int | None, Option(help="Number of patterns of patchiness; 0 for none.")] = None,
+    kernel: Annotated[str, Option(help="exponential, matern32 or matern52.")] = "exponential",
+    seed: Annotated[int | None, Option(help="Makes the fit repeatable.")] = None,
+    chains: Annotated[int | None, Option(help="Number of chains.")] = None,
+    draws: Annotated[int | None, Option(help="Draws of each chain. By default, enough to converge.")] = None,
+    tune: Annotated[int | None, Option(help="Warm-up draws of each chain.")] = None,
+    target_accept: Annotated[float | None, Option(help="Acceptance rate to tune for.")] = None,
+    cores: Annotated[int | None, Option(help="Chains to run at once. By default, one a core.")] = None,
+    unlisted: Annotated[
+        str | None, Option(help="Sites only in the site table are 'absent', 'unsurveyed' or to 'drop'.")
+    ] = None,
+    sites_sheet: Annotated[str | None, Option(help="As --sheet, for the site table.")] = None,
+    sites_header: Annotated[str | None, Option(help="As --header, for the site table.")] = None,
+    reader: dict[str, Any],
+) -> None:
+    """Fit a joint species distribution model, and save it.
+
+    Progress is kept beside the output, so after a crash the same command goes on from there.
+    The exit status is 3 if the fit is saved but has not converged.
+    """
+    require_output(out, [".nc"], inputs=[occurrences, sites])
+    if pairs is not None:
+        require_output(pairs, [".csv"], inputs=[occurrences, sites])
+    import jsdm
+
+    if sites is None:
+        reader["covariates"] = [*reader.get("covariates", []), *_columns_in(formula)]
+    survey = jsdm.Survey(
+        occurrences,
+        _other_table(sites, "sites", sites_sheet, sites_header, reader),
+        coords=coords,
+        lonlat=lonlat,
+        crs=crs,
+        unlisted=unlisted,  # type: ignore[arg-type]
+        **reader,
+    )
+    say(survey)
+
+    located = survey.coordinates is not None
+    effects: list[Any] = []
+    if spatial or (located and spatial is None):
+        effects.append(jsdm.Spatial(spatial, kernel=kernel))
+    if patches or (located and patches is None):
+        effects.append(jsdm.Patches(patches))
+    if local != 0:
+        effects.append(jsdm.Local(local))
+    model = jsdm.Model(survey, formula, effects)
+    say(f"\n{model}\n")
+
+    sampling = {"seed": seed, "chains": chains, "draws": draws, "tune": tune, "target_accept": target_accept}
+    result = _sample(model, out, {k: v for k, v in sampling.items() if v is not None} | {"cores": cores})
+    verdict = jsdm.diagnose(result)
+    say(f"{verdict}\nWrote {out}")
+    if pairs is not None:
+        write_csv(jsdm.pairs(result, cores=cores, progress=sys.stderr.isatty()), pairs)
+        say(f"Wrote {pairs}")
+    if not verdict.converged:
+        raise typer.Exit(NOT_CONVERGED)
+
+
+def _columns_in(formula: str) -> list[str]:
+    from ..model.syntax import parse
+
+    return sorted(set().union(*parse(formula).columns.values()))
+
+
+def _other_table(path: Path | None, name: str, sheet: str | None, header: str | None, reader: dict) -> Any:
+    """Open a table that has its own --NAME-sheet and --NAME-header, and have messages ask for those."""
+    from ..survey.cells import read_cells
+
+    if path is None:
+        return None
+    try:
+        return read_cells(path, sheet=sheet, header=header, encoding=reader.get("encoding"))
+    except InputError as error:
+        message = str(error).replace(" sheet=", f" {name}_sheet=").replace(" header=", f" {name}_header=")
+        raise InputError(message) from None
+
+
+def _sample(model: "Model", out: Path, options: dict[str, Any]) -> "Fit":
+    """Sample into a checkpoint, which becomes `out` only once it is finished."""
+    checkpoint = out.with_suffix(".checkpoint.nc")
+    if checkpoint.exists():
+        say(f"Going on from {checkpoint}")
+    try:
+        # The verdict is printed once, by the caller.
+        with _stopping_gently(), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            result = model.fit(**options, progress=sys.stderr.isatty(), checkpoint=checkpoint)
+    except KeyboardInterrupt:
+        result = None
+    if result is None or result.cut_short:
+        say(f"Interrupted. Run the same command to go on from {checkpoint}", err=True)
+        raise typer.Exit(INTERRUPTED)
+    result.save(out)
+    checkpoint.unlink()
+    return result
+
+
+@contextmanager
+def _stopping_gently() -> Iterator[None]:
+    """Take SIGTERM, which a cluster sends when time is up, as Ctrl-C, so that no draws are lost."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -1,0 +1,158 @@
+"""`jsdm map`: from a saved fit and a grid to odds-ratio maps."""
+
+import csv
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from ..errors import ConvergenceWarning, InputError, require_known, warn
+from ..files import replacing
+from .export import file_stems, from_spreadsheet, require_output, write_csv
+from .options import reads_table
+from .report import say
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from ..posterior.fit import Fit
+
+_RASTERS, _FIGURES = (".tif", ".tiff", ".nc"), (".png", ".pdf", ".svg")
+
+
+@reads_table
+def map(
+    fit: Annotated[Path, Argument(help="A fit that `jsdm fit` saved.")],
+    grid: Annotated[
+        Path | None, Argument(help="A table, GeoTIFF or NetCDF file. By default, the surveyed sites.")
+    ] = None,
+    *,
+    out: Annotated[
+        list[Path],
+        Option(
+            help="A .png, .pdf, .svg, .tif, .nc or .csv file, or a folder for a PNG of each pair. Repeatable."
+        ),
+    ],
+    pair: Annotated[list[str] | None, Option(metavar="A,B", help="Two species. Repeatable.")] = None,
+    pairs: Annotated[Path | None, Option(help="A table with the columns species_a and species_b.")] = None,
+    strongest: Annotated[int, Option(min=0, help="Map this many of the clearest associations.")] = 0,
+    given: Annotated[
+        list[str] | None, Option(help="An effect to take as known, such as spatial. Repeatable.")
+    ] = None,
+    hold: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="Hold a covariate at one value. Repeatable.")
+    ] = None,
+    band: Annotated[
+        list[str] | None, Option(help="The covariate in each band of a GeoTIFF, in order.")
+    ] = None,
+    ci_prob: Annotated[float | None, Option(help="Probability of the intervals.")] = None,
+    cores: Annotated[int | None, Option(help="By default, all.")] = None,
+    reader: dict[str, Any],
+) -> None:
+    """Map the odds ratios of pairs of species, as figures, rasters or a table."""
+    for path in out:
+        require_output(path, ["", *_FIGURES, *_RASTERS, ".csv"], inputs=[fit, grid, pairs])
+    chosen = [_two_names(text) for text in pair or []]
+    if not (chosen or pairs or strongest):
+        raise InputError(
+            "Say which pairs to map, with --pair 'Aus bus,Cus dus', --pairs FILE or --strongest 3."
+        )
+    import jsdm
+
+    fitted = jsdm.load(fit)
+    if not jsdm.diagnose(fitted).converged:
+        warn(f"{fit} has not converged, so these maps cannot be trusted yet.", ConvergenceWarning)
+    shared: dict[str, Any] = {"cores": cores, "progress": sys.stderr.isatty()}
+    shared |= {} if ci_prob is None else {"ci_prob": ci_prob}
+    places, held = _read_grid(grid, band, reader), _held(hold or [], fitted)
+    if pairs is not None:
+        chosen += _read_pairs(pairs, fitted)
+    if strongest:
+        ranked = jsdm.pairs(fitted, given=given or (), **shared).head(strongest)
+        chosen += zip(ranked["species_a"], ranked["species_b"], strict=True)
+    surface = jsdm.odds_ratios(fitted, chosen, places, given=given or (), hold=held, **shared)
+
+    both = None
+    # Rasters first: they are what a grid can turn out not to suit.
+    for path in sorted(out, key=lambda path: path.suffix.lower() not in _RASTERS):
+        if path.suffix.lower() in _RASTERS:
+            jsdm.write_raster(surface, path)
+        elif path.suffix.lower() == ".csv":
+            write_csv(jsdm.to_table(surface), path)
+        else:
+            if both is None:
+                both = jsdm.joint_probabilities(fitted, chosen, places, hold=held, **shared)
+            _draw(surface, both, path)
+        say(f"Wrote {path}")
+
+
+def _two_names(text: str) -> tuple[str, str]:
+    names = [name.strip() for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row]
+    if len(names) != 2:
+        raise InputError(
+            f"--pair takes two species with a comma between them, not {text!r}. "
+            "Put a name that holds a comma in double quotes."
+        )
+    return names[0], names[1]
+
+
+def _read_pairs(path: Path, fit: "Fit") -> list[tuple[str, str]]:
+    from ..survey.cells import about, read_cells
+
+    table, species = read_cells(path).table, fit.survey.occurrences.columns
+    with about(str(path)):
+        require_known(["species_a", "species_b"], table.columns, "column")
+    names = table[["species_a", "species_b"]].map(
+        lambda name: name if name in species else from_spreadsheet(name)
+    )
+    return list(names.itertuples(index=False, name=None))
+
+
+def _read_grid(path: Path | None, bands: list[str] | None, reader: dict[str, Any]) -> Any:
+    from ..survey import read_table
+    from ..survey.raster import is_raster, read_raster
+
+    if path is None:
+        return None
+    return read_raster(path, names=bands or None) if is_raster(path) else read_table(path, **reader)
+
+
+def _held(settings: list[str], fit: "Fit") -> dict[str, Any]:
+    """NAME=VALUE settings, with each value of the same type as the survey's column."""
+    import pandas as pd
+
+    from ..survey.values import read_column
+
+    held, sites = {}, fit.survey.sites
+    for setting in settings:
+        name, _, text = (part.strip() for part in setting.partition("="))
+        if not text:
+            raise InputError(f"--hold takes a covariate and a value, such as effort=2, not {setting!r}.")
+        require_known([name], sites.columns, "covariate in --hold")
+        if sites[name].dtype.kind == "O":
+            held[name] = {str(level): level for level in sites[name].unique()}.get(text, text)
+        else:
+            value = pd.Series([text], ["--hold"], name=name)
+            held[name] = read_column(value, from_file=True, decimal=None, na=(), categorical=False).iloc[0]
+    return held
+
+
+def _draw(surface: "xr.Dataset", both: "xr.Dataset", path: Path) -> None:
+    """One figure of all the pairs in a file, or a figure of each in a folder."""
+    import matplotlib.pyplot as plt
+
+    import jsdm
+
+    plt.switch_backend("agg")
+    figures = {path: surface}
+    if path.is_dir() or not path.suffix:
+        stems = file_stems(zip(surface["species_a"].data, surface["species_b"].data, strict=True))
+        figures = {path / f"{stem}.png": surface.isel(pair=[i]) for i, stem in enumerate(stems)}
+    for file, part in figures.items():
+        figure = jsdm.plot.odds_ratio_map(part, joint=both)[0, 0].figure
+        try:
+            with replacing(file) as partial:
+                figure.savefig(partial, dpi=200)
+        finally:
+            plt.close(figure)

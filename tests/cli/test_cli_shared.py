@@ -1,0 +1,107 @@
+"""What all commands share: help, messages, file names and safe writing."""
+
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from jsdm.cli.export import file_stems, write_csv
+from jsdm.cli.options import reads_occurrences
+from jsdm.cli.report import plainly, say
+from jsdm.files import replacing
+from jsdm.survey import read_occurrences
+
+
+def test_help_imports_nothing_heavy():
+    code = (
+        "import sys, jsdm.cli\n"
+        "for command in ([], *([c.name] for c in jsdm.cli.app.registered_commands)):\n"
+        "    jsdm.cli.app([*command, '--help'], standalone_mode=False)\n"
+        "print({'numpy', 'pandas', 'matplotlib'} & set(sys.modules))"
+    )
+    shown = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert all(f" {name} [OPTIONS]" in shown for name in ("fit", "map", "null"))
+    assert shown.endswith("set()\n")
+
+
+@pytest.fixture
+def show(tmp_path):
+    """Run a command that only reads a table and prints its species."""
+
+    @reads_occurrences
+    def command(path: str, *, reader: dict) -> None:
+        say(" ".join(read_occurrences(path, **reader)))
+
+    app = typer.Typer()
+    app.command()(plainly(command))
+
+    def run(text, *options):
+        (tmp_path / "t.csv").write_text(text, encoding="utf-8")
+        return CliRunner().invoke(app, [str(tmp_path / "t.csv"), *options])
+
+    return run
+
+
+def test_a_message_names_the_option_that_settles_it(show):
+    text = "site,a,b\nS1,1,0\nS2,,1\n"
+    refused = show(text)
+    assert (refused.exit_code, refused.stdout) == (2, "")
+    assert refused.stderr.startswith("Error: ")
+    assert refused.stderr.endswith("Give --missing absent or --missing unsurveyed.\n")
+    assert show(text, "--missing", "absent").stdout == "a b\n"
+
+
+def test_names_and_notices_are_printed_plainly(show):
+    result = show("site,[red]a,<b>,drop=$x,\x1b[2Jb\nS1,3,0,1,1\n")
+    assert result.stdout == "[red]a <b> drop=$x \\x1b[2Jb\n"
+    assert result.stderr == (
+        "Note: Amounts above zero were read as presences, for 4 species: "
+        "'[red]a', '<b>', 'drop=$x', '\\x1b[2Jb'.\n"
+    )
+
+
+def test_file_stems():
+    pairs = [
+        ("Aus bus", "Isoëtes"),
+        ("aus/bus", "Isoëtes"),
+        ("../..", "-$=a:b"),
+        ("ü" * 300, "ü" * 300),
+        ("CON",),
+    ]
+    stems = file_stems(pairs)
+    assert stems[:3] == ["Aus_bus--Isoëtes", "aus_bus--Isoëtes-2", "unnamed--a_b"]
+    assert len(stems[3].encode()) < 200
+    assert stems[4] == "CON-2"
+
+
+def test_spreadsheets_get_no_formulas(tmp_path):
+    table = pd.DataFrame({"=a": ["=1+1", "@x", " -y", "plain", None], "n": [-1.5, 2, 3, 4, 5]})
+    write_csv(table, tmp_path / "t.csv")
+    assert (tmp_path / "t.csv").read_text().splitlines() == [
+        "'=a,n",
+        "'=1+1,-1.5",
+        "'@x,2.0",
+        "' -y,3.0",
+        "plain,4.0",
+        ",5.0",
+    ]
+    assert table.iloc[0, 0] == "=1+1"
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    target = tmp_path / "new folder" / "fit.nc"
+    with replacing(target) as partial:
+        partial.write_text("old")
+        assert not target.exists()
+
+    def fail_part_way():
+        with replacing(target) as partial:
+            partial.write_text("half")
+            raise OSError("disk full")
+
+    with pytest.raises(OSError, match="disk full"):
+        fail_part_way()
+    assert [(file.name, file.read_text()) for file in target.parent.iterdir()] == [("fit.nc", "old")]

@@ -1,0 +1,124 @@
+"""`jsdm fit`. One test samples; the others stand a stated fit in for the sampler."""
+
+import signal
+
+import pandas as pd
+import pytest
+from stated import small_survey, stated_fit
+from typer.testing import CliRunner
+
+import jsdm
+from jsdm.cli import app
+
+FILES = ["occurrences.csv", "sites.csv"]
+PLANE = ["--coords", "x", "y"]
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, ["fit", *arguments], catch_exceptions=False)
+
+
+@pytest.fixture(autouse=True)
+def survey(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    survey = small_survey()
+    survey.occurrences = survey.occurrences.rename(columns={"sp0": "=cmd()", "sp1": "[red]b"})
+    survey.occurrences.to_csv("occurrences.csv")
+    survey.sites[::-1].to_csv("sites.csv", sep=";", decimal=",")
+    return survey
+
+
+@pytest.fixture
+def models(monkeypatch):
+    """The models that were fitted. Their draws are independent, and so converged."""
+    models = []
+
+    def fit(model, *, checkpoint, **options):
+        models.append(model)
+        specification = model.specification
+        fit = stated_fit(
+            model.survey, specification.design.formula, specification.effects, chains=4, draws=400
+        )
+        fit.save(checkpoint)
+        return fit
+
+    monkeypatch.setattr(jsdm.Model, "fit", fit)
+    return models
+
+
+def test_an_unconverged_fit_is_saved_and_the_status_says_so(survey, tmp_path):
+    sampling = ["--chains", "2", "--draws", "10", "--tune", "20", "--seed", "1", "--cores", "1"]
+    result = run(*FILES, *PLANE, "--formula", "~ elevation + habitat", *sampling, "--pairs", "out/pairs.csv")
+    assert result.exit_code == 3
+    assert result.output.count("NOT converged") == 1
+    assert "'[red]b'" in result.stdout
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["fit.nc", FILES[0], "out", FILES[1]]
+
+    fit = jsdm.load("fit.nc")
+    pd.testing.assert_frame_equal(fit.survey.sites, survey.sites)
+    assert fit.idata.posterior["beta"].shape == (2, 10, 6, 4)
+    assert fit.specification.effects == jsdm.Model(survey).specification.effects
+    pairs = pd.read_csv("out/pairs.csv")
+    assert (len(pairs), (pairs["species_a"] == "'=cmd()").sum()) == (15, 5)
+
+
+def test_one_file_and_chosen_effects(survey, models):
+    survey.sites.drop(columns="rain").join(survey.occurrences).to_csv("all.csv")
+    effects = ["--spatial", "2", "--kernel", "matern32", "--patches", "0", "--local", "0"]
+    result = run("all.csv", *PLANE, "--formula", "~ log(elevation) + habitat", *effects)
+    assert (result.exit_code, result.stderr) == (0, "")
+    pd.testing.assert_frame_equal(models[0].survey.occurrences, survey.occurrences, check_names=False)
+    assert [(e.name, e.factors, e.kernel) for e in models[0].specification.effects] == [
+        ("spatial", 2, "matern32")
+    ]
+
+
+@pytest.mark.filterwarnings("ignore:The default load_merged_cells")
+def test_two_sheets_of_a_workbook(survey, models):
+    with pd.ExcelWriter("book.xlsx") as book:
+        small_survey().occurrences.to_excel(book, sheet_name="Plants")
+        survey.sites.to_excel(book, sheet_name="Plots")
+    arguments = ["book.xlsx", "book.xlsx", "--sheet", "Plants", "--formula", "~ rain"]
+    assert "Choose with --sites-sheet." in run(*arguments).stderr
+    assert run(*arguments, "--sites-sheet", "Plots").stderr == ""
+    pd.testing.assert_frame_equal(models[0].survey.sites, survey.sites)
+
+
+def test_a_stopped_run_keeps_its_checkpoint_and_the_old_fit(tmp_path, monkeypatch):
+    def fit(model, *, checkpoint, **options):
+        checkpoint.write_text("draws")
+        signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr(jsdm.Model, "fit", fit)
+    (tmp_path / "fit.nc").write_text("old")
+    handler = signal.getsignal(signal.SIGTERM)
+    result = run(*FILES)
+    assert (result.exit_code, result.stderr) == (
+        130,
+        "Interrupted. Run the same command to go on from fit.checkpoint.nc\n",
+    )
+    assert [(tmp_path / name).read_text() for name in ("fit.nc", "fit.checkpoint.nc")] == ["old", "draws"]
+    assert signal.getsignal(signal.SIGTERM) == handler
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["none.csv"], "none.csv: The file cannot be read"),
+        ([*FILES, "--formula", "~ elevatoin"], "Did you mean 'elevation'"),
+        ([FILES[0], "--formula", "~ elevation"], "Unknown covariate beside the species: 'elevation'"),
+        ([*FILES, "--formula", "~ open('x')"], "not allowed in a formula"),
+        ([*FILES, "--lonlat", "x", "y"], "give them as --coords"),
+        ([*FILES, "--spatial", "2"], "--coords"),
+        ([*FILES, "--chains", "0"], "--chains"),
+        ([*FILES, "--out", "sites.csv"], "ends in '.nc'"),
+        ([*FILES, "--pairs", "sites.csv"], "'sites.csv' is an input"),
+        ([*FILES, "--out", "sites.csv/fit.nc"], "sites.csv"),
+    ],
+)
+def test_bad_input_writes_nothing(arguments, message, tmp_path):
+    result = run(*arguments)
+    assert result.exit_code == 2
+    assert result.stderr.startswith("Error: ")
+    assert message in result.stderr
+    assert sorted(file.name for file in tmp_path.iterdir()) == FILES
