@@ -8,9 +8,11 @@ from .fitting import Model as Model
 from .fitting import extend as extend
 from .inference.diagnosis import Diagnosis as Diagnosis
 from .inference.diagnosis import diagnose as diagnose
+from .model.effects import Group as Group
 from .model.effects import Local as Local
 from .model.effects import Patches as Patches
 from .model.effects import Spatial as Spatial
+from .model.effects import Temporal as Temporal
 from .model.priors import Priors as Priors
 from .posterior.associations import pairs as pairs
 from .posterior.correlations import correlations as correlations
@@ -28,5 +30,6 @@ from .posterior.prediction import latent_means as latent_means
 from .posterior.prediction import predict as predict
 from .posterior.richness import richness as richness
 from .posterior.simulate import simulate as simulate
+from .posterior.traits import trait_effects as trait_effects
 from .survey import Survey as Survey
 from .survey.raster import read_raster as read_raster

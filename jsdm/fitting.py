@@ -31,6 +31,12 @@ class Model:
         Text columns are categories, and `C(column)` makes one of numbers.
     effects : list, optional
         By default `[Spatial(), Patches(), Local()]` if the survey has coordinates, and `[Local()]` if not.
+        `Group` and `Temporal` describe the rest of a study's design.
+    trait_formula : str
+        The traits on which each coefficient is regressed across species, such as `"~ log(mass) + diet"`.
+    phylogeny : bool, optional
+        Whether related species respond alike, to a degree that is estimated. By default they do if the survey
+        has a tree.
     priors : Priors, optional
         Those of the coefficients. An effect's priors are its own arguments.
     """
@@ -41,9 +47,11 @@ class Model:
         formula: str = "~ 1",
         effects: Iterable[Effect] | Effect | None = None,
         *,
+        trait_formula: str = "~ 1",
+        phylogeny: bool | None = None,
         priors: Priors | None = None,
     ) -> None:
-        self.specification = Specification.settle(survey, formula, effects, priors)
+        self.specification = Specification.settle(survey, formula, effects, priors, trait_formula, phylogeny)
 
     @property
     def survey(self) -> Survey:

@@ -22,7 +22,9 @@ def small_survey(n_sites=40, n_species=6, seed=0):
     return jsdm.Survey(occurrences, sites, coords=("x", "y"))
 
 
-def stated_fit(survey, formula="~ 1", effects=None, *, chains=2, draws=20, seed=0, **values):
+def stated_fit(
+    survey, formula="~ 1", effects=None, *, trait_formula="~ 1", chains=2, draws=20, seed=0, **values
+):
     """A fit whose draws are `values`, broadcast over chains and draws. Other variables are random.
 
     The names and shapes are the PyMC model's: `coefficients` (term, species) of the standardised terms,
@@ -30,14 +32,14 @@ def stated_fit(survey, formula="~ 1", effects=None, *, chains=2, draws=20, seed=
     in the order of `fit.specification.layout["spatial_places"]`, `spatial_position` (factor) from 0 to 1
     between the log range's bounds, `patches_scale`, `patches_loadings` (pattern, species) and so on.
     """
-    specification = Specification.settle(survey, formula, effects, None)
+    specification = Specification.settle(survey, formula, effects, None, trait_formula)
     model, rng, variables = build(specification), np.random.default_rng(seed), {}
     for variable in model.free_RVs + model.deterministics:
         name, dims = variable.name, tuple(model.named_vars_to_dims.get(variable.name, ()))
         shape = (chains, draws, *(len(model.coords[dim]) for dim in dims))
         if name in values:
             value = np.broadcast_to(values.pop(name), shape)
-        elif name.endswith(("factors", "loadings", "coefficients", "mean")):
+        elif name.endswith(("factors", "loadings", "coefficients", "mean", "trait_effects")):
             value = rng.normal(size=shape[2:]) + 0.3 * rng.normal(size=shape)
             value *= 1 if name.endswith("factors") else 0.1 if name.startswith("patches") else 0.6
         else:

@@ -1,5 +1,8 @@
 """A specification as a PyMC model: the one definition of the posterior."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -7,8 +10,10 @@ from pytensor.tensor import TensorVariable
 
 from jsdm.model import variables
 from jsdm.model.effects.base import Contribution
+from jsdm.model.phylogeny import related_coefficients
 from jsdm.model.pilot import Pilot, run_pilot
 from jsdm.model.specification import Specification
+from jsdm.model.traits import trait_offsets
 from jsdm.model.variables import data, stack, starting_at
 
 
@@ -57,9 +62,16 @@ def _coefficients(
         data("spread_log_sd", log_sd),
         dims="term",
     )
-    return variables.coefficients(
+    expected = starting_at(pilot.mean, mean)[:, None]
+    if specification.traits:
+        expected += trait_offsets(specification.traits, priors)
+    family: Callable[..., TensorVariable] = variables.coefficients
+    if specification.phylogeny:
+        correlation = np.asarray(specification.survey.phylogeny)
+        family = partial(related_coefficients, correlation=correlation, priors=priors)
+    return family(
         "coefficients",
-        pt.broadcast_to(starting_at(pilot.mean, mean)[:, None], shift.shape),
+        pt.broadcast_to(expected, shift.shape),
         starting_at(pilot.spread, spread),
         shift,
         stretch,

@@ -20,6 +20,11 @@ class Priors:
         The prior median of the spread between species, for the intercept and for every other term.
     intercept_spread_log_sd, slope_spread_log_sd : float
         The prior standard deviation of the log of each.
+    trait_sd : float
+        The standard deviation of the normal prior, centred on 0, of each standardised trait's effect on each
+        coefficient. With traits, a spread is what they leave unexplained.
+    signal_alpha, signal_beta : float
+        The shapes of the beta prior on the phylogenetic signal. By default it is uniform from 0 to 1.
     """
 
     mean_sd: float = 2.0
@@ -27,6 +32,9 @@ class Priors:
     intercept_spread_log_sd: float = 0.4
     slope_spread: float = 0.5
     slope_spread_log_sd: float = 0.75
+    trait_sd: float = 0.5
+    signal_alpha: float = 1.0
+    signal_beta: float = 1.0
 
     def __post_init__(self) -> None:
         for setting in fields(self):

@@ -1,7 +1,7 @@
 """A model's full description, checked against its survey. It knows nothing of the sampler."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ from jsdm.model.design import Design
 from jsdm.model.effects import Effect, Local, Patches, Spatial
 from jsdm.model.effects.base import KINDS
 from jsdm.model.priors import Priors
+from jsdm.model.traits import trait_design
 from jsdm.survey import Survey
 
 
@@ -24,16 +25,30 @@ class Specification:
     effects: tuple[Effect, ...]
     layout: xr.Dataset
     priors: Priors
+    traits: Design | None = None
+    """The design of the trait formula, if it reads any."""
+    phylogeny: bool = False
+    """Whether coefficients covary along the survey's tree."""
 
     @classmethod
     def settle(
-        cls, survey: Survey, formula: str, effects: Iterable[Effect] | Effect | None, priors: Priors | None
+        cls,
+        survey: Survey,
+        formula: str,
+        effects: Iterable[Effect] | Effect | None,
+        priors: Priors | None,
+        trait_formula: str = "~ 1",
+        phylogeny: bool | None = None,
     ) -> Self:
         """Check the user's choices, and fill in the defaults."""
         if not isinstance(survey, Survey):
             raise InputError(f"A model needs a jsdm.Survey, not a {type(survey).__name__}.")
         if priors is not None and not isinstance(priors, Priors):
             raise InputError(f"priors= takes a jsdm.Priors, not a {type(priors).__name__}.")
+        if not isinstance(phylogeny, bool | None):
+            raise InputError("phylogeny= is True or False. The tree itself goes in Survey(tree=).")
+        if phylogeny and survey.phylogeny is None:
+            raise InputError("phylogeny=True needs a tree, and the survey has none. Give it tree=.")
         if effects is None:
             effects = [Local()] if survey.coordinates is None else [Spatial(), Patches(), Local()]
         effects = (
@@ -43,16 +58,36 @@ class Specification:
             raise InputError(f"effects= takes effects such as jsdm.Spatial(), not {listed(others)}.")
         if twice := [name for name, count in Counter(effect.name for effect in effects).items() if count > 1]:
             raise InputError(f"The effect {listed(twice)} is listed twice. Give it more factors instead.")
-        design = Design(formula, survey.sites)
+        design, traits = Design(formula, survey.sites), trait_design(survey, trait_formula)
         settled = tuple(effect.settle(survey) for effect in effects)
         layout = xr.merge([effect.lay_out(survey) for effect in settled])
-        return cls(survey, design, settled, layout, priors or Priors())
+        related = survey.phylogeny is not None and phylogeny is not False
+        return cls(survey, design, settled, layout, priors or Priors(), traits, related)
+
+    @property
+    def trait_formula(self) -> str:
+        """The formula of the traits."""
+        return self.traits.formula if self.traits else "~ 1"
+
+    def knowable(self, given: str | Iterable[str], columns: Collection[object]) -> list[str]:
+        """`given` with "known" spelt out for a grid of these columns, which may lack a group or a time."""
+        asked = [given] if isinstance(given, str) else list(given or ())
+        require_known(asked, [*(effect.name for effect in self.effects), "known"], "effect in given=")
+        return [
+            effect.name
+            for effect in self.effects
+            if effect.name in asked
+            or ("known" in asked and effect.part_of_known and all(c in columns for c in effect.columns))
+        ]
 
     def settings(self) -> dict[str, Any]:
         """All but the survey and the layout, ready for JSON."""
         return {
             "formula": self.design.formula,
             "terms": self.design.terms,
+            "trait_formula": self.trait_formula,
+            "trait_terms": self.traits.terms if self.traits else [],
+            "phylogeny": self.phylogeny,
             "effects": [{"kind": type(effect).__name__, **asdict(effect)} for effect in self.effects],
             "priors": asdict(self.priors),
         }
@@ -61,16 +96,17 @@ class Specification:
     def restore(cls, survey: Survey, layout: xr.Dataset, settings: dict[str, Any]) -> Self:
         """The specification that had these `settings`."""
         design = Design(settings["formula"], survey.sites)
-        if design.terms != settings["terms"]:
-            raise InputError(
-                f"The formula now gives {listed(design.terms)}, not {listed(settings['terms'])}."
-            )
+        traits = trait_design(survey, settings.get("trait_formula", "~ 1"))
+        for rebuilt, terms in (design, settings["terms"]), (traits, settings.get("trait_terms")):
+            if rebuilt and rebuilt.terms != terms:
+                raise InputError(f"The formula now gives {listed(rebuilt.terms)}, not {listed(terms)}.")
         require_known([saved["kind"] for saved in settings["effects"]], KINDS, "effect")
         effects = tuple(
             KINDS[saved["kind"]](**{name: value for name, value in saved.items() if name != "kind"})
             for saved in settings["effects"]
         )
-        return cls(survey, design, effects, layout, Priors(**settings["priors"]))
+        priors = Priors(**settings["priors"])
+        return cls(survey, design, effects, layout, priors, traits, settings.get("phylogeny", False))
 
     def describe(self) -> str:
         """The model and its priors, for people."""
@@ -80,6 +116,17 @@ class Specification:
             f"Formula: {self.design.formula}",
             *(f"  {line}" for line in self.priors.describe()),
         ]
+        if self.traits:
+            lines += [
+                f"Traits: {self.traits.formula}",
+                "  expected coefficient = community mean + standardised traits · their effects",
+                f"  effect ~ Normal(0, {self.priors.trait_sd:g})",
+            ]
+        if self.phylogeny:
+            lines += [
+                "Phylogeny: two species' coefficients correlate by signal × their shared history",
+                f"  signal ~ Beta({self.priors.signal_alpha:g}, {self.priors.signal_beta:g})",
+            ]
         for effect in self.effects:
             factors = getattr(effect, "factors", None)
             lines.append(f"Effect {effect.name!r}" + (f", factors={factors}" if factors else ""))

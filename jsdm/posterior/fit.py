@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from jsdm.errors import InputError, require_count
+from jsdm.model.phylogeny import SIGNAL
 from jsdm.model.specification import Specification
 from jsdm.posterior import storage
 from jsdm.survey import Survey
@@ -22,8 +23,9 @@ class Fit:
     idata : xarray.DataTree
         For ArviZ. `posterior` holds what the data identify: `beta` (chain, draw, species, term) and its
         community mean `beta_mean` in the covariates' own units, `beta_spread` between species on the
-        standardised terms, and each effect's scale and sorted ranges. `variables` holds the PyMC model's own,
-        whose factors and loadings rotate and swap between chains.
+        standardised terms, and each effect's scale and sorted ranges. Traits add `beta_trait` (chain, draw,
+        trait, term), the change in `beta` for one unit of a trait, and a tree adds `phylogenetic_signal`.
+        `variables` holds the PyMC model's own, whose factors and loadings rotate and swap between chains.
     """
 
     specification: Specification
@@ -43,6 +45,12 @@ class Fit:
             },
             coords={dim: draws[dim] for dim in dims},
         )
+        if traits := specification.traits:
+            effects = draws["trait_effects"].transpose("chain", "draw", "trait", "term")
+            in_user_units = traits.to_user_units[1:, 1:] @ effects.to_numpy() @ to_user_units.T
+            identified["beta_trait"] = effects.copy(data=in_user_units)
+        if specification.phylogeny:
+            identified[SIGNAL] = draws[SIGNAL]
         posterior = xr.merge([identified, *(effect.identified(draws) for effect in specification.effects)])
         observed = xr.Dataset({"occurrences": specification.survey.occurrences.astype(np.float32)})
         tree = {"posterior": posterior.astype(float), "variables": draws, "observed_data": observed, **groups}

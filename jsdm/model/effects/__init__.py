@@ -1,8 +1,10 @@
 """The effects. Each is one file, which `base.Effect` describes; importing it here lets saved fits name it."""
 
 from jsdm.model.effects.base import Effect
+from jsdm.model.effects.group import Group
 from jsdm.model.effects.local import Local
 from jsdm.model.effects.patches import Patches
 from jsdm.model.effects.spatial import Spatial
+from jsdm.model.effects.temporal import Temporal
 
-__all__ = ["Effect", "Local", "Patches", "Spatial"]
+__all__ = ["Effect", "Group", "Local", "Patches", "Spatial", "Temporal"]

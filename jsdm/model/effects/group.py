@@ -1,0 +1,163 @@
+"""Factors that the sites of one transect, observer or the like have in common."""
+
+import re
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
+from typing import Self
+from urllib.parse import quote
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+
+from jsdm.errors import InputError, listed
+from jsdm.model import variables
+from jsdm.model.effects.base import KINDS, Contribution, FactorEffect, Fitted, Known, Rows
+from jsdm.model.effects.columns import as_dates, require_name, site_column
+from jsdm.model.pilot import Pilot
+from jsdm.survey import Survey
+
+
+@dataclass(frozen=True)
+class Group(FactorEffect):
+    """What the sites with the same value in a column share: plots of one transect, visits by one observer.
+
+    A model may have several groups, nested or crossed. In predictions a surveyed level has its posterior,
+    and a new or missing one is averaged over.
+
+    Parameters
+    ----------
+    column : str
+        The column of the site table whose values are the levels. `given=` calls the effect by this name.
+    factors : int, optional
+        How many. By default one for every ten species, and at most two.
+    within : str or list of str, optional
+        Columns within which the labels start again, as when every transect has its own plot 1.
+    scale : float
+        The scale of the half-normal prior on the loadings' standard deviation.
+    """
+
+    column: str
+    _: KW_ONLY
+    factors: int | None = None
+    within: str | tuple[str, ...] = ()
+    scale: float = 1.0
+
+    most_factors = 2
+    species_per_factor = 10
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        outer = self.within if isinstance(self.within, list | tuple) else [self.within]
+        object.__setattr__(self, "within", tuple(outer))
+        for name in (self.column, *outer):
+            require_name(self, name)
+        if self.column in ("known", *(kind.lower() for kind in KINDS if kind != "Group")):
+            raise InputError(f"given={self.column!r} means something else, so rename the Group's column.")
+
+    @property
+    def name(self) -> str:
+        return self.column
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self.within, self.column]))
+
+    def label(self, part: str) -> str:
+        # PyMC and NetCDF give "::" and "/" a meaning. Escaping keeps different columns apart.
+        return f"group_{re.sub(r'\W', lambda found: quote(found[0], safe=''), self.column)}_{part}"
+
+    def level_of_site(self, survey: Survey) -> np.ndarray:
+        """Each site's level. Levels are numbered in the order in which the sites first have them."""
+        return _numbered([site_column(self, survey, name) for name in self.columns])
+
+    def settle(self, survey: Survey) -> Self:
+        n_levels = int(self.level_of_site(survey).max()) + 1
+        if n_levels == 1:
+            raise InputError(f"Every site has the same {self.column!r}, so its Group explains nothing.")
+        if n_levels == len(survey.sites):
+            raise InputError(f"No two sites have the same {self.column!r}. Use Local() for that Group.")
+        default = min(super().settle(survey).factors or 1, n_levels - 1)
+        return replace(self, factors=self.factors or default)
+
+    def describe(self) -> list[str]:
+        levels = " within ".join(map(repr, reversed(self.columns)))
+        return [f"factors ~ Normal(0, 1), for each level of {levels}", *super().describe()]
+
+    def build(self, survey: Survey, layout: xr.Dataset, pilot: Pilot) -> Contribution:
+        level_of_site = self.level_of_site(survey)
+        pm.modelcontext(None).add_coord(self.label("level"), range(level_of_site.max() + 1))
+        part = self._independent_factors(self.label("level"), pilot)
+        return part._replace(values=part.values[:, variables.data(self.label("of_site"), level_of_site)])
+
+    def fitted(self, survey: Survey, layout: xr.Dataset, draws: xr.Dataset) -> Fitted:
+        return _FittedGroup(self, survey, layout, draws)
+
+
+def _numbered(columns: list[pd.Series]) -> np.ndarray:
+    """A number for each distinct combination. A row with a missing value shares its number with no other."""
+    numbers = np.zeros(len(columns[0]), int)
+    for column in columns:
+        codes = pd.factorize(column)[0]
+        codes = np.where(codes < 0, -1 - np.arange(len(codes)), codes)
+        numbers = pd.factorize(2 * len(codes) * numbers + codes)[0]
+    return numbers
+
+
+def _plain(values: pd.Series) -> pd.Index:
+    """The values as they are, out of any category, with booleans as 0 and 1."""
+    index = pd.Index(np.asarray(values)).infer_objects()
+    return index.astype(int) if index.dtype.kind == "b" else index
+
+
+def _codes(labels: pd.Index, values: pd.Series) -> np.ndarray:
+    """Positions among the distinct `labels`, or -1. A route read as 10, 10.0 or "10" is the same route."""
+    wanted = _plain(values)
+    if "M" in (labels.dtype.kind, wanted.dtype.kind):
+        known, wanted = as_dates(labels), as_dates(wanted)
+    elif labels.dtype.kind in "iuf" or wanted.dtype.kind in "iuf":
+        known, wanted = (pd.to_numeric(each, errors="coerce") for each in (labels, wanted))
+    else:
+        known = labels
+    if (alike := known.duplicated(keep=False) & known.isin(wanted.dropna())).any():
+        raise InputError(
+            f"The grid's {values.name!r} cannot tell the levels {listed(labels[alike])} apart. Read it as "
+            f"text, with read_table(..., categorical={values.name!r})."
+        )
+    usable = np.flatnonzero(known.notna() & ~known.duplicated())
+    return np.append(usable, -1)[known[usable].get_indexer(wanted)]
+
+
+class _FittedGroup(Fitted):
+    @cached_property
+    def _factors(self) -> np.ndarray:
+        return self.values("factors", "level", "factor", dtype=np.float32)
+
+    @cached_property
+    def _labels(self) -> dict[str, pd.Index]:
+        return {name: _plain(self.survey.sites[name]).unique() for name in self.effect.columns}
+
+    @cached_property
+    def _surveyed(self) -> dict[tuple[int, ...], int]:
+        return dict(zip(self._keys(self.survey.sites), self.effect.level_of_site(self.survey), strict=True))
+
+    def _keys(self, table: pd.DataFrame) -> zip:
+        return zip(*(_codes(each, table[name]).tolist() for name, each in self._labels.items()), strict=True)
+
+    def _levels(self, rows: Rows) -> np.ndarray:
+        """Each row's level, or -1 for one that was not surveyed."""
+        return np.array([self._surveyed.get(key, -1) for key in self._keys(rows.table)], int)
+
+    def at(self, rows: Rows) -> Known:
+        levels = self._levels(rows)
+        new = (levels < 0)[:, None, None]
+        return Known(np.where(new, 0.0, self._factors[levels].astype(float)), new.astype(float))
+
+    def simulate(self, rows: Rows, draws: np.ndarray, rng: np.random.Generator, *, known: bool) -> np.ndarray:
+        shared = _numbered([rows.table[name] for name in self.effect.columns])
+        factors = rng.standard_normal((shared.max() + 1, self.effect.factors, len(draws)))[shared]
+        if known:
+            levels = self._levels(rows)
+            factors[levels >= 0] = self._factors[..., draws][levels[levels >= 0]]
+        return self._loaded(factors, draws)

@@ -1,0 +1,98 @@
+"""Factors that vary smoothly in time."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from jsdm.errors import InputError, listed
+from jsdm.model.effects.base import Rows
+from jsdm.model.effects.columns import as_dates, require_name, site_column
+from jsdm.model.effects.correlated import CorrelatedEffect
+from jsdm.survey import Survey
+
+_FAR = 1_000  # ranges apart, at which two times are independent
+
+
+@dataclass(frozen=True)
+class Temporal(CorrelatedEffect):
+    """Changes over time that all sites share, as Gaussian processes. Times may be unevenly spaced.
+
+    A forecast fades from the last surveyed times towards the average over time. A row whose time is missing
+    gets that average.
+
+    Parameters
+    ----------
+    column : str
+        The column of the site table that holds numbers, such as years, or dates.
+    factors : int, optional
+        How many, each with its own range. By default one for every ten species, and at most two.
+    range : (float, float), optional
+        The shortest and longest range, in the column's units, or in days for dates. By default a quarter of
+        the median gap between surveyed times, and twice the length of the study.
+    kernel, neighbours, range_spread, scale
+        As for `Spatial`.
+    """
+
+    column: str
+    _: KW_ONLY
+    factors: int | None = None
+    kernel: str = "exponential"
+    neighbours: int = 10
+    range: tuple[float, float] | None = None
+    range_spread: float = 0.5
+    scale: float = 1.0
+
+    most_factors = 2
+    species_per_factor = 10
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_name(self, self.column)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.column,)
+
+    def settle(self, survey: Survey) -> Self:
+        # Wider than in space: no Local stands in for independent years, and a trend can outlast a study.
+        times = np.unique(self.surveyed(survey))
+        span = float(np.ptp(times))
+        bounds = (max(float(np.median(np.diff(times))) / 4, 1e-4 * span), 2 * span)
+        default = min(super().settle(survey).factors or 1, len(times) - 1)
+        return replace(self, factors=self.factors or default, range=self.range or bounds)
+
+    def describe(self) -> list[str]:
+        return [f"over the times in {self.column!r}", *super().describe()]
+
+    def surveyed(self, survey: Survey) -> np.ndarray:
+        times = self._times(survey, site_column(self, survey, self.column))
+        if not np.ptp(times):
+            raise InputError(f"Every site has the same {self.column!r}, so Temporal explains nothing.")
+        return times[:, None]
+
+    def positions(self, survey: Survey, rows: Rows) -> np.ndarray:
+        times = self._times(survey, rows.table[self.column])
+        if (missing := np.isnan(times)).any():
+            # A time that is not known is as good as one far from every other.
+            last = times[~missing].max(initial=self.surveyed(survey).max())
+            times[missing] = last + _FAR * self._bounds[1] * np.arange(1, missing.sum() + 1)
+        return times[:, None]
+
+    def _times(self, survey: Survey, column: pd.Series) -> np.ndarray:
+        """Numbers, or days if the survey has dates. NaN where the column is missing."""
+        values, first = pd.Index(column.to_numpy()), str(survey.sites[self.column].iloc[0])
+        if dated := np.isnan(pd.to_numeric(first, errors="coerce")):
+            times = (as_dates(values) - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
+        else:
+            times = pd.to_numeric(values, errors="coerce")
+        times = np.array(times, float)
+        wrong = ~np.isfinite(times) | (values.dtype.kind in ("iuf" if dated else "mM"))
+        if (wrong := wrong & values.notna()).any():
+            raise InputError(
+                f"Temporal needs {self.column!r} to hold either finite numbers throughout or dates such as "
+                f"2020-06-01. The first site has {first!r}, and it cannot use "
+                f"{listed(values[wrong].unique(), 3)}."
+            )
+        return np.where(values.notna(), times, np.nan)

@@ -1,0 +1,104 @@
+"""Traits' effects on the coefficients, beside the share of variation that they explain."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.patches import Patch
+from matplotlib.ticker import PercentFormatter
+
+from jsdm.errors import InputError
+from jsdm.plot import style
+from jsdm.plot.style import FADED, INK, NOTE, SMALL, TEXT, TITLE
+
+_FILLS = {"negative": "#abd9e9", "either": "white", "positive": "#fdae61"}
+_CELL = (0.85, 0.3)  # inches
+_MOST_NUMBERED = 400
+
+
+def trait_effects(result: xr.Dataset, *, ax: Any = None) -> np.ndarray:
+    """Draw each trait's effect on each coefficient, and the share of variation that the traits explain.
+
+    A cell holds the mean effect in the user's units, and is coloured if its interval leaves out zero.
+
+    Parameters
+    ----------
+    result : xarray.Dataset
+        From `jsdm.trait_effects`.
+    ax : two matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    numpy.ndarray of matplotlib.axes.Axes
+        The effects' panel and the shares'.
+    """
+    style.summarised(result, "jsdm.trait_effects")
+    if not isinstance(result, xr.Dataset) or not {"effect", "explained", "total_explained"} <= set(result):
+        raise InputError("Expected the whole Dataset that jsdm.trait_effects returns.")
+    result = result.expand_dims([dim for dim in ("trait", "term") if dim not in result.dims])
+    n_traits, n_terms = result.sizes["trait"], result.sizes["term"]
+    margins = [min(max(map(len, result[dim].to_numpy())), 50) * TEXT / 125 for dim in ("term", "trait")]
+    width, height = min(_CELL[0] * n_traits, 17), min(_CELL[1] * (n_terms + 1), 17)
+    size = (margins[0] + max(width, 1.7) + 3.4, height + margins[1] / 2 + 1.2)
+    effects, shares = axes = style.axes_for(ax, (1, 2), size)[0]
+    if ax is None:
+        effects.get_gridspec().set_width_ratios([max(width, 1.7), 2])
+    _draw_effects(effects, result)
+    _draw_shares(shares, result)
+    for panel in axes:
+        panel.set_ylim(n_terms + 0.5, -0.5)
+        panel.tick_params(length=0, labelsize=TEXT)
+        panel.spines[:].set_visible(False)
+    return axes
+
+
+def _draw_effects(panel: Axes, result: xr.Dataset) -> None:
+    effect = result["effect"].transpose("term", "trait", "stat")
+    mean, lower, upper = (effect.sel(stat=stat).to_numpy() for stat in ("mean", "lower", "upper"))
+    sign = (lower > 0).astype(int) - (upper < 0)
+    rows, columns = (np.arange(count) for count in mean.shape)
+    edges = (np.arange(count + 1) - 0.5 for count in mean.shape[::-1])
+    colours = ListedColormap(list(_FILLS.values()))
+    panel.pcolormesh(*edges, sign, cmap=colours, vmin=-1.5, vmax=1.5, edgecolors=FADED, lw=0.5, clip_on=False)
+    if mean.size <= _MOST_NUMBERED:
+        for (row, column), value in np.ndenumerate(mean):
+            text, colour = style.number(float(f"{value:.2g}")), INK if sign[row, column] else NOTE
+            panel.text(column, row, text, ha="center", va="center", size=TEXT, color=colour)
+    panel.set_yticks(rows, result["term"].to_numpy(), parse_math=False)
+    panel.set_xticks(columns, result["trait"].to_numpy(), rotation=30, ha="left", parse_math=False)
+    panel.xaxis.tick_top()
+    panel.grid(False)
+    panel.set_title("Effect of traits on coefficients", loc="left", fontsize=TITLE)
+    panel.legend(
+        handles=[Patch(color=_FILLS[side], label=side) for side in ("negative", "positive")],
+        title=f"{100 * result.attrs['ci_prob']:g}% interval wholly" if "ci_prob" in result.attrs else None,
+        loc="upper center",
+        bbox_to_anchor=(0.5, 1 / (len(rows) + 1)),
+        ncols=2,
+        frameon=False,
+        fontsize=SMALL,
+        title_fontsize=SMALL,
+        handlelength=1,
+    )
+
+
+def _draw_shares(panel: Axes, result: xr.Dataset) -> None:
+    owners = np.atleast_1d(result["term_covariate"])
+    names = list(dict.fromkeys(owners))
+    rows = [np.flatnonzero(owners == name) for name in names]
+    # Level with a covariate's own terms, which a formula need not keep together.
+    heights = [*(own.mean() if np.ptp(own) < len(own) else own[0] for own in rows), len(owners)]
+    shares = [*(result["explained"].sel(covariate=name) for name in names), result["total_explained"]]
+    mean, lower, upper = np.array([share.sel(stat=["mean", "lower", "upper"]) for share in shares]).T
+    panel.hlines(heights, lower, upper, color=style.LINES[0], lw=1.5)
+    panel.plot(mean, heights, "o", color=style.LINES[0], ms=4.5)
+    panel.axhline(len(owners) - 0.5, color=NOTE, lw=0.5)
+    panel.set_yticks(heights, [*names, "All together"], parse_math=False)
+    panel.yaxis.tick_right()
+    panel.set(xlim=(-0.01, 1.01), xticks=np.linspace(0, 1, 5), axisbelow=True)
+    panel.xaxis.set_major_formatter(PercentFormatter(1))
+    panel.xaxis.tick_top()
+    panel.grid(axis="x", color=FADED, lw=0.5)
+    panel.set_title("Variation that they explain", loc="left", fontsize=TITLE)

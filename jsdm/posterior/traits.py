@@ -1,0 +1,86 @@
+"""What traits say of species' responses to the covariates."""
+
+import numpy as np
+import xarray as xr
+
+from jsdm.errors import InputError
+from jsdm.model.design import Design
+from jsdm.model.effects.base import by_draw
+from jsdm.posterior.fit import Fit
+from jsdm.posterior.latent import Latent
+from jsdm.posterior.summary import CI_PROB, STATS, check_ci_prob, summarise
+
+
+def trait_effects(fit: Fit, *, ci_prob: float = CI_PROB, summary: bool = True) -> xr.Dataset:
+    """How each trait changes each coefficient, and how much of the species' differences the traits explain.
+
+    Parameters
+    ----------
+    fit : Fit
+        Of a model with a `trait_formula`.
+    ci_prob : float
+        The probability of the equal-tailed intervals.
+    summary : bool
+        With `False`, the draws themselves, over `chain` and `draw` in place of `stat`.
+
+    Returns
+    -------
+    xarray.Dataset
+        effect (trait, term, stat)
+            The change in a species' coefficient for one unit of the trait, all in their own units.
+        prob_positive (trait, term)
+            The probability that it is above zero. Only in a summary.
+        explained (covariate, stat)
+            Of the variance between species in their response to a covariate, the share that the traits give:
+            variance of the fitted part / (that + variance of the rest). It depends on no unit or reference
+            level. For "Intercept" it is of the species' mean latent values over the survey.
+        total_explained (stat)
+            The same share for x·β as a whole, over the surveyed sites.
+    """
+    check_ci_prob(ci_prob)
+    latent = Latent(fit)
+    if (traits := fit.specification.traits) is None:
+        raise InputError("This model has no traits. Give Survey traits=, and Model a trait_formula=.")
+    design = latent.design
+    fitted = np.tensordot(traits.matrix[:, 1:], by_draw(fit.draws["trait_effects"], "trait", "term"), 1)
+    rest = latent.coefficients - fitted
+    rest -= rest.mean(0)
+    # Averaged over sites, the variance between species of x·β is a sum over pairs of terms.
+    moments = design.matrix.T @ design.matrix / len(design.matrix)
+    parts = np.array([np.einsum("std,sud->tud", each, each) * moments[..., None] for each in (fitted, rest)])
+
+    def share(terms: np.ndarray) -> np.ndarray:
+        variances = parts[:, terms][:, :, terms].sum((1, 2))
+        return variances[0] / variances.sum(0)
+
+    owners = _covariate_of_term(design)
+    covariates = np.array(list(dict.fromkeys(owners)), dtype=object)
+    draws = {
+        "effect": (("trait", "term"), by_draw(fit.idata["posterior"]["beta_trait"], "trait", "term").copy()),
+        "explained": (("covariate",), np.array([share(owners == name) for name in covariates])),
+        "total_explained": ((), share(np.arange(len(owners)))),
+    }
+    coords = {
+        "trait": np.array(traits.terms[1:], dtype=object),
+        "term": np.array(design.terms, dtype=object),
+        "covariate": covariates,
+        "term_covariate": ("term", owners),
+    }
+    if not summary:
+        by_chain = {
+            name: ((*dims, "chain", "draw"), values.reshape(*values.shape[:-1], latent.chains, -1))
+            for name, (dims, values) in draws.items()
+        }
+        coords |= {dim: fit.draws[dim].to_numpy() for dim in ("chain", "draw")}
+        return xr.Dataset(by_chain, coords).transpose("chain", "draw", ...)
+    variables = {name: ((*dims, "stat"), summarise(x, ci_prob)) for name, (dims, x) in draws.items()}
+    variables["prob_positive"] = (("trait", "term"), (draws["effect"][1] > 0).mean(-1))
+    return xr.Dataset(
+        variables, coords | {"stat": np.array(STATS, dtype=object)}, {"ci_prob": float(ci_prob)}
+    )
+
+
+def _covariate_of_term(design: Design) -> np.ndarray:
+    """Such as "Intercept", "elevation" for its square too, and "elevation:habitat" for an interaction."""
+    names = [":".join(name for name in design.covariates if name in read) for read in design.term_covariates]
+    return np.array([name or "Intercept" for name in names], dtype=object)
