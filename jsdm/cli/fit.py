@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,7 +14,7 @@ from typer import Argument, Option
 
 from ..errors import ConvergenceWarning, InputError
 from .export import require_output, write_csv
-from .options import reads_occurrences
+from .options import reads_occurrences, split_names
 from .report import INTERRUPTED, NOT_CONVERGED, say
 
 if TYPE_CHECKING:
@@ -42,6 +43,17 @@ def fit(
     local: Annotated[int | None, Option(help="Number of local factors; 0 for none.")] = None,
     patches: Annotated[int | None, Option(help="Number of patterns of patchiness; 0 for none.")] = None,
     kernel: Annotated[str, Option(help="exponential, matern32 or matern52.")] = "exponential",
+    group: Annotated[
+        list[str] | None,
+        Option(
+            help="A column whose levels share an effect; 'transect,plot' for plots within each. Repeatable."
+        ),
+    ] = None,
+    temporal: Annotated[str | None, Option(help="A column of years or dates, for an effect of time.")] = None,
+    traits: Annotated[Path | None, Option(help="A table of the species' traits.")] = None,
+    trait_formula: Annotated[str | None, Option(help="Such as '~ log(mass) + diet'.")] = None,
+    tree: Annotated[Path | None, Option(help="A Newick tree, or a correlation matrix.")] = None,
+    unrelated: Annotated[bool, Option("--unrelated", help="Accept species that the tree lacks.")] = False,
     seed: Annotated[int | None, Option(help="Makes the fit repeatable.")] = None,
     chains: Annotated[int | None, Option(help="Number of chains.")] = None,
     draws: Annotated[int | None, Option(help="Draws of each chain. By default, enough to converge.")] = None,
@@ -53,6 +65,8 @@ def fit(
     ] = None,
     sites_sheet: Annotated[str | None, Option(help="As --sheet, for the site table.")] = None,
     sites_header: Annotated[str | None, Option(help="As --header, for the site table.")] = None,
+    traits_sheet: Annotated[str | None, Option(help="As --sheet, for the traits.")] = None,
+    traits_header: Annotated[str | None, Option(help="As --header, for the traits.")] = None,
     reader: dict[str, Any],
 ) -> None:
     """Fit a joint species distribution model, and save it.
@@ -62,17 +76,24 @@ def fit(
     """
     require_output(out, [".nc"], inputs=[occurrences, sites])
     if pairs is not None:
-        require_output(pairs, [".csv"], inputs=[occurrences, sites])
+        require_output(pairs, [".csv"], inputs=[occurrences, sites, traits, tree])
+    if (traits is None) != (trait_formula is None):
+        raise InputError("Give --traits and --trait-formula together.")
     import jsdm
 
+    groups = [split_names(text) or [text] for text in group or []]
     if sites is None:
-        reader["covariates"] = [*reader.get("covariates", []), *_columns_in(formula)]
+        named = [*_columns_in(formula), *chain(*groups), *filter(None, [temporal])]
+        reader["covariates"] = [*reader.get("covariates", []), *named]
     survey = jsdm.Survey(
         occurrences,
         _other_table(sites, "sites", sites_sheet, sites_header, reader),
         coords=coords,
         lonlat=lonlat,
         crs=crs,
+        traits=_other_table(traits, "traits", traits_sheet, traits_header, reader),
+        tree=tree,
+        unrelated=unrelated,
         unlisted=unlisted,  # type: ignore[arg-type]
         **reader,
     )
@@ -84,9 +105,12 @@ def fit(
         effects.append(jsdm.Spatial(spatial, kernel=kernel))
     if patches or (located and patches is None):
         effects.append(jsdm.Patches(patches))
+    effects += [jsdm.Group(column, within=tuple(outer)) for *outer, column in groups]
+    if temporal is not None:
+        effects.append(jsdm.Temporal(temporal))
     if local != 0:
         effects.append(jsdm.Local(local))
-    model = jsdm.Model(survey, formula, effects)
+    model = jsdm.Model(survey, formula, effects, trait_formula=trait_formula or "~ 1")
     say(f"\n{model}\n")
 
     sampling = {"seed": seed, "chains": chains, "draws": draws, "tune": tune, "target_accept": target_accept}

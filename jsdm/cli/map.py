@@ -1,6 +1,5 @@
 """`jsdm map`: from a saved fit and a grid to odds-ratio maps."""
 
-import csv
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,7 +9,7 @@ from typer import Argument, Option
 from ..errors import ConvergenceWarning, InputError, require_known, warn
 from ..files import replacing
 from .export import file_stems, from_spreadsheet, require_output, write_csv
-from .options import reads_table
+from .options import reads_table, split_names
 from .report import say
 
 if TYPE_CHECKING:
@@ -88,7 +87,7 @@ def map(
 
 
 def _two_names(text: str) -> tuple[str, str]:
-    names = [name.strip() for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row]
+    names = split_names(text)
     if len(names) != 2:
         raise InputError(
             f"--pair takes two species with a comma between them, not {text!r}. "

@@ -1,5 +1,6 @@
 """The reader's options, declared once for every command that reads a table."""
 
+import csv
 import functools
 import inspect
 from collections.abc import Callable
@@ -40,6 +41,11 @@ def reads_occurrences(command: Command) -> Command:
 def reads_table(command: Command) -> Command:
     """Give a command the options of `read_table`. Those that were used reach it as a dict, `reader`."""
     return _with_options(command, _ANY_TABLE)
+
+
+def split_names(text: str) -> list[str]:
+    """The names in one option, with commas between them and double quotes around any that holds a comma."""
+    return [name.strip() for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row]
 
 
 def _with_options(command: Command, options: dict[str, tuple[Any, str]]) -> Command:

@@ -35,10 +35,7 @@ def models(monkeypatch):
 
     def fit(model, *, checkpoint, **options):
         models.append(model)
-        specification = model.specification
-        fit = stated_fit(
-            model.survey, specification.design.formula, specification.effects, chains=4, draws=400
-        )
+        fit = stated_fit(model.survey, effects=[jsdm.Local(1)], chains=4, draws=400)
         fit.save(checkpoint)
         return fit
 
@@ -71,6 +68,20 @@ def test_one_file_and_chosen_effects(survey, models):
     assert [(e.name, e.factors, e.kernel) for e in models[0].specification.effects] == [
         ("spatial", 2, "matern32")
     ]
+
+
+def test_a_whole_study_design(survey, models, tmp_path):
+    survey.sites.assign(plot=[1, 2] * 20, year=[2001, 2002, 2005, 2009] * 10).to_csv("sites.csv")
+    survey.occurrences.sum().rename("mass").rename_axis("species").to_csv("traits.csv")
+    (tmp_path / "tree.nwk").write_text("((sp2:1,sp3:1):3,sp4:4);")
+    arguments = [*FILES, "--group", "habitat,plot", "--temporal", "year", "--tree", "tree.nwk"]
+    arguments += ["--traits", "traits.csv", "--trait-formula", "~ mass"]
+    assert "give --unrelated to treat" in run(*arguments).stderr
+    assert run(*arguments, "--unrelated").exit_code == 0
+    specification = models[0].specification
+    assert [effect.columns for effect in specification.effects] == [("habitat", "plot"), ("year",), ()]
+    assert (specification.trait_formula, specification.phylogeny) == ("~ mass", True)
+    assert specification.survey.phylogeny.loc["sp2", "sp3"] == 0.75
 
 
 @pytest.mark.filterwarnings("ignore:The default load_merged_cells")
@@ -110,6 +121,7 @@ def test_a_stopped_run_keeps_its_checkpoint_and_the_old_fit(tmp_path, monkeypatc
         ([*FILES, "--formula", "~ open('x')"], "not allowed in a formula"),
         ([*FILES, "--lonlat", "x", "y"], "give them as --coords"),
         ([*FILES, "--spatial", "2"], "--coords"),
+        ([*FILES, "--traits", "sites.csv"], "--traits and --trait-formula together"),
         ([*FILES, "--chains", "0"], "--chains"),
         ([*FILES, "--out", "sites.csv"], "ends in '.nc'"),
         ([*FILES, "--pairs", "sites.csv"], "'sites.csv' is an input"),
