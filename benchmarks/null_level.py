@@ -78,8 +78,8 @@ def planted_case(rng, shape, plant) -> Case:
         return nulls.monte_carlo_test(matrix, **options).pvalue <= 0.05
 
     strength = 0.6
-    for step in range(1000):  # Robbins and Monro's search.
-        strength += (0.8 - found(strength)) / (step + 20)
+    for step in range(2000):  # Robbins and Monro's search.
+        strength += 2.5 * (0.8 - found(strength)) / (step + 40)
     return f"{shape[0]} × {shape[1]}, {plant.__name__} at {strength:.2f}", lambda: plant(rng, shape, strength)
 
 
@@ -136,8 +136,8 @@ def main() -> None:
         "size": (1000, 399),
         "power": (500, 399),
         "strain": (500, 399),
-        "large": (100, 99),
-        "fdr": (100, 9999),
+        "large": (60, 99),
+        "fdr": (50, 9999),
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("study", choices=defaults)

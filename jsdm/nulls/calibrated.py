@@ -15,7 +15,7 @@ Taking maximum-likelihood odds as known rejects too often. Three things put that
 import bisect
 import copy
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -100,10 +100,10 @@ class UnknownOdds(Chain):
         return np.concatenate([self._alignments for _ in self.batches(count)])
 
     def reference(self, count: int) -> Iterator[np.ndarray]:
-        # Effects drawn given the observed matrix would pull expected values towards it. Drawn given the
-        # chain's own matrix, they know only the totals and the alignment.
+        # Expected values must not be pulled towards the observed matrix. So the effects are drawn given the
+        # chain's own matrix, and the curved sums, whose windows centre on the observed one, are let go.
         twin = copy.deepcopy(self)
-        twin._rng = np.random.default_rng(self._seed())
+        twin._rng, twin._strays = np.random.default_rng(self._seed()), np.empty(0)
         for done in range(0, count, self._batch):
             stack = self._stack(min(self._batch, count - done))
             for draw in range(len(stack)):
@@ -117,9 +117,7 @@ def alignment(matrix: np.ndarray) -> int:
     return int(matrix.sum(axis=1) @ matrix @ matrix.sum(axis=0))
 
 
-def calibrated_chain(
-    matrix: np.ndarray, rng: np.random.Generator, on_trial: Callable[[], object] = lambda: None
-) -> UnknownOdds:
+def calibrated_chain(matrix: np.ndarray, rng: np.random.Generator) -> UnknownOdds:
     """The chain under the link whose mean alignment, given the totals, is the observed one."""
     observed, slack = alignment(matrix), int(_SLACK * _swap_size(matrix) + 0.5)
     if not slack:
@@ -128,7 +126,6 @@ def calibrated_chain(
 
     @functools.cache
     def trial(place: float) -> np.ndarray:
-        on_trial()
         chain = UnknownOdds(matrix, rng, _rim(place))
         chain.start(chain.renewal, renewals=10)
         # At the two ends the mean becomes a bound of the window, so it must be known better.

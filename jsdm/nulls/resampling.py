@@ -6,7 +6,7 @@ from numbers import Integral
 import numpy as np
 import pandas as pd
 
-from jsdm.errors import ConvergenceWarning, InputError, InputNotice, require_known, warn
+from jsdm.errors import ConvergenceWarning, InputError, InputNotice, require_count, require_known, warn
 from jsdm.kernels.bits import pack
 from jsdm.nulls.blocks import free_blocks
 from jsdm.nulls.calibrated import calibrated_chain
@@ -14,7 +14,7 @@ from jsdm.nulls.fitting import NullFit, fit_table
 from jsdm.nulls.links import Link
 from jsdm.nulls.matrices import Bootstrap, Chain, Curveball, KnownOdds, Source
 from jsdm.nulls.statistics import SquaredDeviations, shared_sites
-from jsdm.progress import progress_bar
+from jsdm.progress import progress_bar, ticking
 
 METHODS = ("weighted", "uniform", "bootstrap")
 ALTERNATIVES = ("two-sided", "greater", "less")
@@ -41,9 +41,9 @@ class Resampler:
         progress: bool = False,
     ) -> None:
         require_known([method], METHODS, "method")
-        _require_count("n_resamples", n_resamples, _MOST_RESAMPLES)
+        require_count("n_resamples", n_resamples, most=_MOST_RESAMPLES)
         if thin is not None:
-            _require_count("thin", thin, 10**12)
+            require_count("thin", thin)
         if isinstance(seed, Integral) and seed < 0:
             raise InputError(f"seed must be at least 0, not {seed}.")
         matrix, rng = surveyed(table), np.random.default_rng(seed)
@@ -82,8 +82,8 @@ class Resampler:
             self.notes.append("The p-value is exact under the logit link, and is not calibrated for others.")
             return Curveball(matrix, rng)
         if self.calibrated:
-            with progress_bar(None, "Choosing the link", unit="link", show=self._progress) as bar:
-                chain = calibrated_chain(matrix, rng, bar.update)
+            with ticking("Choosing the link", show=self._progress):
+                chain = calibrated_chain(matrix, rng)
             self.link = chain.link
             return chain
 
@@ -187,11 +187,6 @@ def effective_size(trace: np.ndarray) -> float:
     covariances = np.fft.irfft(np.abs(np.fft.rfft(trace - trace.mean(), padded)) ** 2)
     sums = covariances[: len(trace) // 2 * 2].reshape(-1, 2).sum(axis=1) / covariances[0]
     return size / max(2 * float(sums[np.logical_and.accumulate(sums > 0)].sum()) - 1, 1)
-
-
-def _require_count(name: str, value: object, most: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) <= most:
-        raise InputError(f"{name} must be a whole number from 1 to {most:,}, not {value!r}.")
 
 
 def surveyed(table: pd.DataFrame) -> np.ndarray:

@@ -1,9 +1,9 @@
 """Plots of null models: the profile over links, a test's null distribution, and the Faddy mean."""
 
 from collections.abc import Iterable
+from itertools import cycle
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
@@ -13,8 +13,9 @@ from numpy.typing import ArrayLike
 
 from jsdm.errors import InputError
 from jsdm.nulls import Faddy, FaddyDistribution, MonteCarloResult, Profile
+from jsdm.plot.style import LINES, axes_for
 
-_NULL, _OBSERVED, _OUTSIDE = "#8fb1cf", "#b2182b", "0.72"
+_NULL, _OBSERVED, _OUTSIDE = "#8fb1cf", LINES[1], "0.72"
 _MOST_TICKS, _MOST_BARS = 16, 50
 
 
@@ -45,7 +46,7 @@ def null_profile(profile: Profile, *, ax: Axes | None = None) -> Axes:
     excess = with_limit(profile.deviance.values, profile.limit, np.nan) - profile.best.deviance
     # Outside R the deviance can be below the best, and then the scale must be linear to show by how much.
     low, high = np.nanmin(excess), max(np.nanmax(excess), 1)
-    norm = PowerNorm(1, low, high) if low < -0.01 else PowerNorm(0.5, 0, high, clip=True)
+    norm = PowerNorm(1, low, high) if low < -0.01 else PowerNorm(0.5, 0, high)
     columns, rows = np.arange(len(b) + 1), np.arange(len(c) + 1) - 1
     mesh = ax.pcolormesh(columns, rows, excess, cmap="viridis_r", norm=norm, shading="nearest")
     bar = ax.figure.colorbar(
@@ -142,8 +143,8 @@ def faddy_mean(
     curves = [[FaddyDistribution(mean, link.b, link.c).mean() for mean in means] for link in links]
 
     ax = _axes(ax, (4.4, 4.2))
-    for link, curve in zip(links, curves, strict=True):
-        ax.plot(means, curve, label=_signed(f"$b$ = {link.b:g}, $c$ = {link.c:g}"))
+    for link, curve, colour in zip(links, curves, cycle(LINES)):
+        ax.plot(means, curve, color=colour, label=_signed(f"$b$ = {link.b:g}, $c$ = {link.c:g}"))
     ax.plot(means, means, color="0.3", linestyle="--", linewidth=0.9, label="μ itself: $c$ = 0 or 1")
     ax.set(xlabel="Approximate mean, μ", ylabel="True mean")
     ax.margins(0)
@@ -165,7 +166,7 @@ def _bin_edges(values: np.ndarray) -> np.ndarray:
 
 
 def _axes(ax: Axes | None, size: tuple[float, float]) -> Axes:
-    return ax or plt.subplots(figsize=size, layout="constrained")[1]
+    return axes_for(ax, (1, 1), size).item()
 
 
 def _signed(text: str) -> str:
