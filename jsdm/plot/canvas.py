@@ -20,6 +20,10 @@ from jsdm.survey.lattice import find_lattice
 _HATCH: dict[str, Any] = {"hatch": "///////", "fill": False, "edgecolor": INK, "hatch_linewidth": 0.28}
 
 
+_STEPS = [1, 2, 2.5, 5, 10]
+_CROWD = 1_500  # points, beyond which they merge into a surface
+
+
 class Canvas:
     """The geometry of one result, for any of its variables.
 
@@ -64,6 +68,7 @@ class Canvas:
         if "extrapolated" in result.coords or "extrapolated" in getattr(result, "data_vars", ()):
             self.extrapolated = self.laid(result["extrapolated"]) == 1
         self._frame()
+        self._sparse = self._order is None and self.inside.sum() <= _CROWD
 
     def _frame(self) -> None:
         if self._order is None:
@@ -94,26 +99,25 @@ class Canvas:
 
     def draw(
         self, ax: Axes, values: np.ndarray, scale: Scale, opacity: np.ndarray | None, sites: bool
-    ) -> Any:
-        """Draw laid values, on grey where they are not opaque, and return their artist."""
+    ) -> None:
+        """Draw laid values, on grey where they are not opaque."""
         area = self._inches(ax).prod() * 72**2
         if self._order is None:
-            artist = self._points(ax, values, scale, opacity, area)
+            self._points(ax, values, scale, opacity, area)
         else:
-            artist = self._cells(ax, values, cmap=scale.cmap, norm=scale.norm, alpha=opacity, zorder=0.2)
+            self._cells(ax, values, cmap=scale.cmap, norm=scale.norm, alpha=opacity, zorder=0.2)
             if opacity is not None:
                 grey = np.where(np.isnan(values), np.nan, 0)
                 self._cells(ax, grey, cmap=ListedColormap([FADED]), zorder=0.1)
             if self.extrapolated.any():
                 ax.add_artist(PathPatch(self._outline(self.extrapolated), linewidth=0, zorder=0.3, **_HATCH))
         if sites and self.marks_sites:
-            size = np.clip(0.026 * area / len(self.sites[0]), 0.2, 6)
+            size = np.clip(0.026 * area / len(self.sites[0]), 0.45, 6)
             marks = ax.scatter(
                 *self.sites, size, INK, edgecolors="white", linewidths=0.14 * np.sqrt(size), zorder=3
             )
             marks.set(label="Surveyed sites", rasterized=len(self.sites[0]) > 5000)
         self._dress(ax)
-        return artist
 
     @property
     def marks_sites(self) -> bool:
@@ -126,43 +130,54 @@ class Canvas:
         if self.extrapolated.any():
             label = "Beyond the surveyed covariates"
             triangle = Line2D([], [], ls="", marker="^", ms=4.5, mfc="white", mec=INK, mew=0.5, label=label)
-            keys.append(triangle if self._order is None else Patch(linewidth=0.4, label=label, **_HATCH))
+            keys.append(triangle if self._sparse else Patch(linewidth=0.4, label=label, **_HATCH))
         if sites and self.marks_sites:
             keys.append(Line2D([], [], ls="", marker="o", ms=2.5, color=INK, mew=0, label="Surveyed site"))
         return keys
 
     def _inches(self, ax: Axes) -> np.ndarray:
         """Roughly the map's width and height, once the figure is laid out."""
-        room = 1.2 * ax.get_position(original=True).size * ax.figure.bbox.size / ax.figure.dpi
+        room = 1.2 * np.array(ax.get_position(original=True).size) * ax.figure.bbox.size / ax.figure.dpi
         return min(room[0], room[1] / self.shape) * np.array([1, self.shape])
 
-    def _cells(self, ax: Axes, values: np.ndarray, **style: Any) -> Any:
+    def _cells(self, ax: Axes, values: np.ndarray, **style: Any) -> None:
         if all(np.ptp(np.diff(edges)) < 0.05 * np.diff(edges).min() for edges in (self.x, self.y)):
             extent = (self.x[0], self.x[-1], self.y[0], self.y[-1])
-            return ax.imshow(values, origin="lower", extent=extent, interpolation="none", **style)
-        return ax.pcolormesh(self.x, self.y, values, rasterized=True, **style)
+            ax.imshow(values, origin="lower", extent=extent, interpolation="none", **style)
+        else:
+            ax.pcolormesh(self.x, self.y, values, rasterized=True, **style)
 
     def _points(
         self, ax: Axes, values: np.ndarray, scale: Scale, opacity: np.ndarray | None, area: float
-    ) -> Any:
-        size = np.clip(0.22 * area / self.inside.sum(), 1.2, 30)
+    ) -> None:
+        size = np.clip((0.2 if self._sparse else 0.4) * area / self.inside.sum(), 0.5, 30)
         alpha = np.ones(len(values)) if opacity is None else opacity
         order = np.argsort(alpha, kind="stable")
         order = order[self.inside[order] & ~np.isnan(values[order])]
-        style = {"rasterized": len(order) > 5000, "s": size}
-        artists = []
-        for marker, which in ("o", order[~self.extrapolated[order]]), ("^", order[self.extrapolated[order]]):
-            x, y, edge = self.x[which], self.y[which], 0.3 if marker == "^" else 0.5 * (size > 6)
-            artists.append(
-                ax.scatter(
-                    x, y, c=values[which], cmap=scale.cmap, norm=scale.norm, marker=marker, lw=0, **style
-                )
-            )
+
+        def scatter(which: np.ndarray, grow: float = 1, **style: Any) -> Any:
+            # Points of one size and colour would snap to whole pixels, and so slip against the other layers.
+            sizes = np.full(len(which), grow * size)
+            return ax.scatter(self.x[which], self.y[which], sizes, rasterized=len(order) > 5000, **style)
+
+        beyond = self.extrapolated[order]
+        groups = (
+            [(order[~beyond], "o", "#999999"), (order[beyond], "^", INK)]
+            if self._sparse
+            else [(order, "o", FADED)]
+        )
+        for which, marker, rim in groups:
             if len(which):
-                artists[-1].set_alpha(alpha[which])
-                rim = INK if marker == "^" else "#999999"
-                ax.scatter(x, y, c=FADED, marker=marker, lw=2 * edge, edgecolors=rim, zorder=0.5, **style)
-        return artists[0]
+                colours = {"c": values[which], "cmap": scale.cmap, "norm": scale.norm, "alpha": alpha[which]}
+                scatter(which, marker=marker, lw=0, **colours)
+                scatter(which, c=FADED, marker=marker, lw=0.7 * self._sparse, edgecolors=rim, zorder=0.5)
+        if beyond.any() and not self._sparse:
+            hatch = {
+                "hatch": _HATCH["hatch"],
+                "hatch_linewidth": _HATCH["hatch_linewidth"],
+                "edgecolors": INK,
+            }
+            scatter(order[beyond], 1.5, facecolors="none", lw=0, **hatch)
 
     def _outline(self, cells: np.ndarray) -> Path:
         """A rectangle for each run of cells along a row."""
@@ -179,9 +194,11 @@ class Canvas:
     def _dress(self, ax: Axes) -> None:
         ax.set(aspect=self.aspect, **self.limits)
         for axis, signs, side in zip((ax.xaxis, ax.yaxis), ("WE", "SN"), self._inches(ax), strict=True):
-            bins = max(1, int(side / 0.48))
-            axis.set_major_locator(MaxNLocator(bins, steps=[1, 2, 5, 10], min_n_ticks=min(bins, 2)))
-            axis.set_major_formatter(_as_degrees(signs) if self.degrees else _as_distance)
+            text = _as_degrees(signs) if self.degrees else _as_distance
+            ticks = MaxNLocator(4, steps=_STEPS).tick_values(*axis.get_view_interval())
+            room = max(0.058 * max(len(text(tick, None)) for tick in ticks) + 0.1, 0.38)
+            axis.set_major_locator(MaxNLocator(int(np.clip(side / room, 1, 5)), steps=_STEPS, min_n_ticks=1))
+            axis.set_major_formatter(text)
         ax.tick_params(labelsize=SMALL - 0.5, length=2, width=0.5, pad=1.5, colors=NOTE)
         ax.tick_params(axis="y", labelrotation=90)
         for label in ax.get_yticklabels():

@@ -53,6 +53,7 @@ def gradient(
     label, kind = style.meaning(values)
     ends = None if limits is None else style.checked_limits(limits, positive=kind == "ratio")
     rarer = style.rarer_species(result) if "odds_ratio" in str(values.name) else None
+    style.check_negligible(negligible)
     few = len(items) <= len(LINES)
     panel = style.axes_for(ax, (1, 1), (4.8, 3.2 + 0.17 * len(items) * few))[0, 0]
     x = result[along].to_numpy() if numeric else np.arange(result.sizes[along])
@@ -82,7 +83,7 @@ def gradient(
             panel.plot(shifted, median, "o", color=colour, ms=3 * width, label=name)
         keys += [Line2D([], [], color=colour, lw=width, label=name)] * bool(few and name)
         telling += [each if rare.all() else each[~rare] for each in ((lower, upper) if few else (median,))]
-        dotted |= rare.any()
+        dotted |= bool(rare.any())
     if dotted:
         keys.append(
             Line2D([], [], color=NOTE, ls=":", lw=1.1, label=f"Either species below {100 * negligible:g}%")
@@ -93,7 +94,9 @@ def gradient(
         panel.set_xticks(x, [str(level) for level in result[along].to_numpy()], parse_math=False)
     _vertical_axis(panel, np.concatenate(telling), kind, ends)
 
-    others = {"fixed": "others fixed", "follow": "others following it"}.get(result.attrs.get("others"), "")
+    others = {"fixed": "others fixed", "follow": "others following it"}.get(
+        result.attrs.get("others", ""), ""
+    )
     interval = (
         f"median and {100 * result.attrs.get('ci_prob', 0):g}% interval" if few else f"{len(items):,} medians"
     )
@@ -138,7 +141,7 @@ def _vertical_axis(ax: Axes, values: np.ndarray, kind: str, ends: Limits) -> Non
             np.exp(np.array([logs.min(), logs.max()]) + 0.06 * np.ptp(logs) * np.array([-1, 1]))
         )
         ax.set_yscale("log")
-        style.ratio_ticks(ax.yaxis, *ends)
+        style.ratio_ticks(ax.yaxis, ends[0], ends[1], room=60)
     if ends is not None:
         ax.set_ylim(*ends)
     elif kind == "amount":

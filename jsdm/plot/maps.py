@@ -16,6 +16,7 @@ from jsdm.plot.style import NEGLIGIBLE, NOTE, SMALL, TEXT, TITLE, Limits
 
 _MOST_PAIRS, _MOST_PANELS = 12, 24
 _PAGE = 7.2  # inches: two columns of a journal
+_LINE = 9  # points, of a note under a title
 _FAINTEST = 0.05
 _RAMP = 4  # times the negligible probability, at which fading begins
 
@@ -34,7 +35,7 @@ def odds_ratio_map(
     """Map each pair's odds ratio, its uncertainty, and where both species occur, side by side.
 
     The odds ratio is most extreme where the species are all but absent. Those cells fade to grey and do not
-    set the colour scales. Cells beyond the surveyed covariates are hatched, and such points are triangles.
+    set the colour scales. Cells beyond the surveyed covariates are hatched; a few such points are triangles.
 
     Parameters
     ----------
@@ -49,8 +50,8 @@ def odds_ratio_map(
     uncertainty_limits, joint_limits : (float, float), optional
         The same for the interval's upper end over its lower, and for the probability of both.
     negligible : float
-        Cells are grey where either species has a lower probability than this, and in full colour from
-        four times it. 0 fades none.
+        Cells are grey where either species has a lower probability than this, and in full colour from four
+        times it. 0 fades none.
     sites : bool
         Whether to mark the surveyed sites.
 
@@ -70,7 +71,7 @@ def odds_ratio_map(
     both = _joint_for(surface, surface if joint is None else joint)
     canvas = Canvas(surface, surface["p11"])
     rarer = style.rarer_species(surface)
-    _opacity(np.ones(1), negligible)
+    style.check_negligible(negligible)
     for each, positive in (limits, True), (uncertainty_limits, True), (joint_limits, False):
         if each is not None:
             style.checked_limits(each, positive=positive)
@@ -112,14 +113,13 @@ def odds_ratio_map(
         depth = max(note.count("\n") for note in notes)
         for panel, note, (title, label, values, kind, ends, alpha, _) in zip(row, notes, panels, strict=True):
             scale = style.colour_scale(_telling(values, alpha), kind, ends)
-            style.colour_bar(
-                panel, canvas.draw(panel, values, scale, alpha, sites), scale.extend, label, below=True
-            )
+            canvas.draw(panel, values, scale, alpha, sites)
+            style.colour_bar(panel, scale, label, below=True)
             _head(panel, title, note + "\n" * (depth - note.count("\n")))
         heading = row[0].annotate(
             name,
             (0, 1),
-            (0, 27 + 8 * depth),
+            (0, 27 + _LINE * depth),
             "axes fraction",
             "offset points",
             fontsize=TITLE + 1,
@@ -131,7 +131,7 @@ def odds_ratio_map(
         row[0].annotate(
             " ",
             (0, 1),
-            (0, 27 + 8 * depth + (3 if row[0] is axes[0, 0] else 13)),
+            (0, 27 + _LINE * depth + (3 if row[0] is axes[0, 0] else 13)),
             "axes fraction",
             "offset points",
             fontsize=TITLE + 1,
@@ -188,11 +188,14 @@ def map(
     elif stat is not None:
         raise InputError(f"{values.name!r} has no statistics to choose from. Leave out stat=.")
     canvas = Canvas(result, values)
+    style.check_negligible(negligible)
+    if limits is not None:
+        style.checked_limits(limits, positive=kind == "ratio")
     rarer = style.rarer_species(result) if "odds_ratio" in str(values.name) else None
 
     columns = len(items) if len(items) < 4 or ax is not None else 2 if len(items) == 4 else 3
     rows, width = -(-len(items) // columns), min(3.4, (_PAGE - 0.45) / columns, 4.5 / canvas.shape)
-    size = (columns * max(width, 1.9) + 0.45, rows * (width * canvas.shape + 1) + 0.25)
+    size = (columns * max(width, 1.9) + 0.45, rows * (width * canvas.shape + 1.1) + 0.25)
     axes, faded = style.axes_for(ax, (rows, columns), size).ravel(), False
     for spare in axes[len(items) :]:
         spare.remove()
@@ -201,9 +204,8 @@ def map(
         opacity = None if rarer is None else _opacity(canvas.laid(rarer.isel(at)), negligible)
         faded |= opacity is not None
         scale = style.colour_scale(_telling(cells, opacity), kind, limits, cmap)
-        style.colour_bar(
-            panel, canvas.draw(panel, cells, scale, opacity, sites), scale.extend, label, below=True
-        )
+        canvas.draw(panel, cells, scale, opacity, sites)
+        style.colour_bar(panel, scale, label, below=True)
         title = name.replace(" × ", " ×\n") if len(name) > 14 * width else name
         _head(panel, title, _wrapped(style.conditions(result.attrs), width), style="italic", weight="normal")
     axes = axes[: len(items)]
@@ -244,8 +246,6 @@ def _joint_for(surface: xr.Dataset, joint: Any) -> xr.DataArray:
 
 def _opacity(rarer: np.ndarray, negligible: float) -> np.ndarray | None:
     """Faint up to `negligible`, then rising, so that no dark rim is left; None if nothing fades."""
-    if not isinstance(negligible, int | float) or not 0 <= negligible < 1:
-        raise InputError(f"negligible= is a probability below 1, such as 0.01, not {negligible!r}.")
     if not (rarer < _RAMP * negligible).any():
         return None
     return np.interp(np.nan_to_num(rarer), [negligible, _RAMP * negligible], [_FAINTEST, 1])
@@ -260,9 +260,7 @@ def _telling(values: np.ndarray, opacity: np.ndarray | None) -> np.ndarray:
 
 def _require_few(count: int, most: int, what: str) -> None:
     if not 0 < count <= most:
-        raise InputError(
-            f"A figure holds 1 to {most} {what}, not {count:,}. Choose some with .sel() or .isel()."
-        )
+        raise InputError(f"A figure holds 1 to {most} {what}, not {count:,}. Choose some with .sel().")
 
 
 def _wrapped(note: str, inches: float) -> str:
@@ -270,8 +268,9 @@ def _wrapped(note: str, inches: float) -> str:
 
 
 def _head(ax: Axes, title: str, note: str, **font: Any) -> None:
-    pad = 14 + 8 * note.count("\n")
-    ax.set_title(title, loc="left", pad=pad, fontsize=TITLE, parse_math=False, **({"weight": "bold"} | font))
+    font.setdefault("weight", "bold")
+    pad = 14 + _LINE * note.count("\n")
+    ax.set_title(title or " ", loc="left", pad=pad, fontsize=TITLE, parse_math=False, **font)
     ax.annotate(
         note,
         (0, 1),

@@ -52,7 +52,10 @@ def associations(
         raise InputError("A matrix of associations needs at least two species.")
     values = correlation.loc[order, order].to_numpy(copy=True)
     np.fill_diagonal(values, np.nan)
-    scale = style.colour_scale(values, "signed", limits, None)
+    strongest = np.nanmax(np.abs(values), initial=0.05)
+    scale = style.colour_scale(
+        values, "signed", (-strongest, strongest) if limits is None else limits, centred="RdBu_r"
+    )
     if signed is not None:
         values[np.triu(~signed.loc[order, order].to_numpy())] = np.nan
 
@@ -62,8 +65,8 @@ def associations(
     font = min(TEXT, 0.85 * 72 * side / len(named))
     margin = min(max(len(name) for name in order), 60) * font / 125
     panel = style.axes_for(ax, (1, 1), (side + margin + 0.9, side + margin + 0.4))[0, 0]
-    image = panel.imshow(values, cmap=scale.cmap, norm=scale.norm, interpolation="none")
-    style.colour_bar(panel, image, scale.extend, "Correlation")
+    panel.imshow(values, cmap=scale.cmap, norm=scale.norm, interpolation="none")
+    style.colour_bar(panel, scale, "Correlation")
     panel.plot([-0.5, count - 0.5], [-0.5, count - 0.5], color=FADED, lw=0.6)
     if count <= _MOST_NUMBERED:
         for row, column in np.argwhere(~np.isnan(values)):

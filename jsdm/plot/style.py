@@ -1,5 +1,6 @@
 """Colours, scales and wording that the plots share. Nothing here changes Matplotlib's own settings."""
 
+from numbers import Real
 from typing import Any, NamedTuple
 
 import matplotlib.pyplot as plt
@@ -8,11 +9,12 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import LogNorm, Normalize
+from matplotlib.colors import LinearSegmentedColormap, LogNorm, Normalize
 from matplotlib.ticker import MaxNLocator, NullLocator
 from matplotlib.transforms import ScaledTranslation, blended_transform_factory
 
 from jsdm.errors import InputError, require_known
+from jsdm.posterior.export import as_dataset
 
 type Limits = tuple[float, float] | None
 
@@ -23,6 +25,7 @@ FADED, INK, NOTE = "#dcdcdc", "#1a1a1a", "#555555"
 TITLE, TEXT, SMALL = 9, 8, 7
 
 NEGLIGIBLE = 0.01
+_HEADROOM = 1.2  # the darkest colours are hard to tell apart
 
 _NAMES = {
     "log_odds_ratio": "Log odds ratio",
@@ -46,7 +49,9 @@ class Scale(NamedTuple):
     extend: str
 
 
-def colour_scale(values: np.ndarray, kind: str, limits: Limits = None, cmap: Any = None) -> Scale:
+def colour_scale(
+    values: np.ndarray, kind: str, limits: Limits = None, cmap: Any = None, centred: str = DIVERGING
+) -> Scale:
     """For a "ratio" around 1, a "spread" of 1 or more, a "signed" value or an "amount"."""
     values = values[np.isfinite(values)]
     if kind in ("ratio", "spread"):
@@ -54,7 +59,7 @@ def colour_scale(values: np.ndarray, kind: str, limits: Limits = None, cmap: Any
     if limits is not None:
         low, high = checked_limits(limits, positive=kind in ("ratio", "spread"))
     elif kind == "ratio":
-        high = np.exp(max(_top(np.abs(np.log(values))), 0.1))
+        high = np.exp(max(_HEADROOM * _top(np.abs(np.log(values))), 0.1))
         low = 1 / high
     elif kind == "spread":
         low = values.min() if len(values) else 1
@@ -63,13 +68,16 @@ def colour_scale(values: np.ndarray, kind: str, limits: Limits = None, cmap: Any
         high = _top(np.abs(values)) or 1
         low = -high if kind == "signed" else 0
     norm: Normalize = LogNorm(low, high) if kind in ("ratio", "spread") else Normalize(low, high)
-    colours = plt.get_cmap(cmap or {"spread": UNCERTAINTY, "amount": AMOUNT}.get(kind, DIVERGING))
+    colours = plt.get_cmap(cmap or {"spread": UNCERTAINTY, "amount": AMOUNT}.get(kind, centred))
     if cmap is None and kind in ("ratio", "signed"):
         # Lopsided limits show part of the colours, so that the neutral one keeps its meaning.
         ends = np.log([low, high]) if kind == "ratio" else np.array([low, high])
-        colours = type(colours).from_list(
-            colours.name, colours(0.5 + 0.5 * np.linspace(*ends / np.abs(ends).max(), 257))
+        colours = LinearSegmentedColormap.from_list(
+            colours.name, colours(0.5 + 0.5 * np.linspace(ends[0], ends[1], 257) / np.abs(ends).max())
         )
+    elif cmap is None and kind == "spread":
+        # White would be taken for a cell without a value.
+        colours = LinearSegmentedColormap.from_list(colours.name, colours(np.linspace(0.12, 1, 256)))
     below, above = (values < low * (1 - 1e-9 * np.sign(low))).any(), (values > high).any()
     return Scale(norm, colours, ["neither", "min", "max", "both"][below + 2 * above])
 
@@ -92,9 +100,16 @@ def checked_limits(limits: Any, *, positive: bool) -> tuple[float, float]:
     return float(pair[0]), float(pair[1])
 
 
-def colour_bar(ax: Axes, mappable: ScalarMappable, extend: str, label: str, *, below: bool = False) -> None:
+def check_negligible(negligible: object) -> None:
+    """Refuse a threshold for fading that is no probability."""
+    if not isinstance(negligible, Real) or not 0 <= float(negligible) < 1:
+        raise InputError(f"negligible= is a probability below 1, such as 0.01, not {negligible!r}.")
+
+
+def colour_bar(ax: Axes, scale: Scale, label: str, *, below: bool = False) -> None:
     """A bar as long as the side of the axes, whatever their aspect."""
-    inches = ax.figure.dpi_scale_trans + ScaledTranslation(*((0, 0) if below else (1, 0)), ax.transAxes)
+    corner = ScaledTranslation(0 if below else 1, 0, ax.transAxes)  # type: ignore[arg-type]
+    inches = ax.figure.dpi_scale_trans + corner
     if below:
         place = ax.inset_axes(
             (0.04, -0.36, 0.92, 0.09), transform=blended_transform_factory(ax.transAxes, inches)
@@ -104,21 +119,24 @@ def colour_bar(ax: Axes, mappable: ScalarMappable, extend: str, label: str, *, b
             (0.08, 0.04, 0.09, 0.92), transform=blended_transform_factory(inches, ax.transAxes)
         )
     bar = ax.figure.colorbar(
-        mappable, cax=place, extend=extend, orientation="horizontal" if below else "vertical"
+        ScalarMappable(scale.norm, scale.cmap),
+        cax=place,
+        extend=scale.extend,
+        orientation="horizontal" if below else "vertical",
     )
     axis = bar.long_axis
-    if isinstance(mappable.norm, LogNorm):
-        ratio_ticks(axis, mappable.norm.vmin or 1, mappable.norm.vmax or 1)
+    if isinstance(scale.norm, LogNorm):
+        ratio_ticks(axis, scale.norm.vmin or 1, scale.norm.vmax or 1)
     else:
-        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(MaxNLocator(5 if below else 8, steps=[1, 2, 5, 10]))
         axis.set_major_formatter(lambda value, _: number(value))
     bar.set_label(label, fontsize=TEXT, labelpad=2, parse_math=False)
     place.tick_params(labelsize=SMALL, length=2, width=0.5, pad=1.5)
     place.spines["outline"].set_linewidth(0.4)
 
 
-def ratio_ticks(axis: Axis, low: float, high: float) -> None:
-    """Round ratios on a logarithmic axis, mirrored about 1."""
+def ratio_ticks(axis: Axis, low: float, high: float, room: float = 31) -> None:
+    """Round ratios on a logarithmic axis, as many as fit in `room` characters."""
     decades = 10.0 ** np.arange(-20, 21)
     ladders = [
         np.outer(
@@ -132,7 +150,7 @@ def ratio_ticks(axis: Axis, low: float, high: float) -> None:
     ]
     for ladder in ladders:
         ticks = ladder[(ladder >= low * (1 - 1e-9)) & (ladder <= high * (1 + 1e-9))]
-        if len(ticks) <= (7 if low < 1 < high else 6):
+        if len(ticks) * (1.4 + max((len(number(tick)) for tick in ticks), default=0)) <= room:
             break
     if len(ticks) < 2:
         ticks = np.array([low, high])
@@ -152,7 +170,7 @@ def number(value: float) -> str:
 def axes_for(ax: Any, shape: tuple[int, int], size: tuple[float, float]) -> np.ndarray:
     """The user's axes in this shape, or those of a new figure."""
     if ax is None:
-        return plt.subplots(*shape, figsize=size, layout="constrained", squeeze=False)[1]
+        return plt.subplots(*shape, figsize=size, layout="compressed", squeeze=False)[1]
     axes = np.asarray(ax, dtype=object)
     if axes.size != shape[0] * shape[1] or not all(isinstance(each, Axes) for each in axes.flat):
         raise InputError(f"ax= must hold {shape[0] * shape[1]} Matplotlib axes, one for each panel.")
@@ -172,23 +190,15 @@ def chosen(result: xr.Dataset | xr.DataArray, variable: str | None) -> xr.DataAr
     """One variable of a result: by default its odds ratio, or else its first."""
     if variable is None and isinstance(result, xr.DataArray):
         return result
-    if isinstance(result, xr.Dataset):
-        if "extrapolated" in result:
-            result = result.set_coords("extrapolated")
-        if variable in (None, "odds_ratio") and "log_odds_ratio" in result:
-            with np.errstate(over="ignore"):
-                return (
-                    result["log_odds_ratio"]
-                    .copy(data=np.exp(result["log_odds_ratio"].data))
-                    .rename("odds_ratio")
-                )
-        names = list(result.data_vars)
-        variable = variable or next((name for name in names if "stat" in result[name].dims), names[0])
-    else:
-        names = [result.name, *result.coords.keys() & {"prob_positive"}]
-    require_known([variable], names, "variable")
-    values = result if variable == getattr(result, "name", None) else result[variable]
-    return values.assign_attrs(result.attrs)
+    data = as_dataset(result)
+    if "log_odds_ratio" in data:
+        with np.errstate(over="ignore"):
+            data = data.assign(odds_ratio=np.exp(data["log_odds_ratio"]))
+    if variable is None:
+        summaries = [name for name, values in data.data_vars.items() if "stat" in values.dims]
+        variable = "odds_ratio" if "odds_ratio" in data else str([*summaries, *data.data_vars][0])
+    require_known([variable], data.data_vars, "variable")
+    return data[variable].assign_attrs(data.attrs)
 
 
 def meaning(values: xr.DataArray) -> tuple[str, str]:

@@ -22,7 +22,7 @@ type Columns = dict[tuple[str, str], np.ndarray]
 """Arrays of one shape, by role ("grid", "baseline", "observed" or "mask") and name."""
 
 _SLAB = 2**15  # rows that the formula is evaluated on at once
-_BLOCK = 2**17  # rows × draws that are kriged at once, and values that a step works on
+_BLOCK = 2**17  # rows × draws that are kriged at once
 _HELD = 2**22  # values that a heavy step may hold
 _STEPS = 256  # in a task: enough to repay its kriging, and few enough to share out and to interrupt
 
@@ -50,6 +50,9 @@ class Quantity(ABC):
     """Whether a step should take all the items, because they share most of their work."""
     weight: int = 1
     """How many arrays over (row, draw) a step holds at once, if many. More makes blocks shorter."""
+
+    step_size: int = _BLOCK
+    """The values in a step. Small steps stay in the cache; large ones read the factors less often."""
 
     @property
     def count(self) -> int:
@@ -161,7 +164,7 @@ class Work:
         n_rows = int(np.clip(min(_BLOCK, _HELD // quantity.weight) // n_draws, 1, 2048))
         for start in range(0, len(usable), n_rows):
             part = usable[start : start + n_rows]
-            n_items = count if quantity.together else max(1, _BLOCK // (n_draws * len(part)))
+            n_items = count if quantity.together else max(1, quantity.step_size // (n_draws * len(part)))
             steps = [slice(first, min(first + n_items, count)) for first in range(0, count, n_items)]
             for first in range(0, len(steps), _STEPS):
                 yield part, steps[first : first + _STEPS]

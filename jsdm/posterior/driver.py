@@ -57,16 +57,17 @@ class Job:
         check_ci_prob(ci_prob)
         self.cores = count_cores(cores)
         self.ci_prob, self.progress = ci_prob if summary else None, progress
-        # A gradient is at no place, so nothing is known there but the covariates.
-        if isinstance(grid, xr.Dataset) and "gradient" in grid.attrs and given == "known":
-            given = ()
-        self.latent = Latent(fit, given, species)
-        survey, needed = self.latent.survey, self.latent.columns
-        self.hold = _checked_hold(hold, fit)
-        self.grid = Grid.read(grid, survey)
-        grids = {"grid": self.grid}
+        self.hold = _checked_hold(hold, Latent(fit, joint=True).columns)
+        grids = {"grid": Grid.read(grid, survey := fit.survey)}
+        self.grid = grids["grid"]
         if baseline is not None:
             grids["baseline"] = self.grid.matched(Grid.read(baseline, survey), "baseline=")
+        # A gradient is at no place, so nothing is known there but the covariates.
+        if "gradient" in self.grid.data.attrs and isinstance(given, str) and given == "known":
+            given = ()
+        have = {*self.hold, *(name for each in grids.values() for name in each.data.variables)}
+        self.latent = Latent(fit, fit.specification.knowable(given, have), species)
+        needed = self.latent.columns
         self.columns: dict[tuple[str, str], xr.Variable] = {}
         for role, each in grids.items():
             self.columns |= {(role, k): v for k, v in each.columns(needed, survey, self.hold).items()}
@@ -113,7 +114,7 @@ class Job:
         advice = "Keep summary=True, use fit.thin(), ask" if self.ci_prob is None else "Ask"
         require_memory(
             8 * quantity.count * self.grid.size * sum(map(math.prod, layout.values())),
-            f"The result ({' × '.join(parts)})",
+            " × ".join(parts),
             f"{advice} for less at a time, or give a Dask-backed grid and write the result to Zarr.",
         )
 
@@ -174,12 +175,12 @@ def as_array(result: xr.Dataset, name: str) -> xr.DataArray:
     return array.transpose(..., "species", "stat", missing_dims="ignore")
 
 
-def _checked_hold(hold: Mapping[str, Any] | None, fit: Fit) -> dict[str, Any]:
+def _checked_hold(hold: Mapping[str, Any] | None, columns: list[str]) -> dict[str, Any]:
     if hold is None:
         return {}
     if not isinstance(hold, Mapping | pd.Series):
         raise InputError(f"hold= maps columns to values, such as {{'effort': 2}}, not {hold!r}.")
-    require_known(hold.keys(), Latent(fit, joint=True).columns, "column in hold=")
+    require_known(hold.keys(), columns, "column in hold=")
     for name, value in hold.items():
         if np.ndim(value) or pd.isna(value):
             raise InputError(f"hold= needs one value for {name!r}. Put values that vary in the grid.")

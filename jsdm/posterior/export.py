@@ -1,6 +1,7 @@
 """Results out: as a table, a GeoTIFF, a NetCDF file or a Zarr store."""
 
 import warnings
+from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,14 @@ from jsdm.survey.lattice import even_steps, find_lattice
 from jsdm.survey.raster import GEOTIFF, NETCDF, ZARR, crs_of, from_extra, parse_crs
 
 _MOST_BANDS = 65_535
+# Single precision would turn the smallest probabilities into 0.
+_GEOTIFF = {
+    "dtype": "float64",
+    "nodata": np.nan,
+    "compress": "deflate",
+    "interleave": "band",
+    "bigtiff": "if_safer",
+}
 
 
 def axes_of(result: xr.Dataset | xr.DataArray) -> tuple[str, str]:
@@ -31,8 +40,8 @@ def to_table(result: xr.Dataset | xr.DataArray) -> pd.DataFrame:
 
     Each statistic is a column, such as `p11_mean`. The masked cells of a raster are left out.
     """
-    data = _as_dataset(result)
-    columns = {}
+    data = as_dataset(result)
+    columns: dict[str, xr.DataArray] = {}
     for name, values in data.data_vars.items():
         parts = (
             {f"{name}_{stat}": values.sel(stat=stat) for stat in values["stat"].data}
@@ -67,7 +76,7 @@ def write_raster(result: xr.Dataset | xr.DataArray, path: str | PathLike) -> Non
         raise InputError(f"Cannot tell a format from {path.name!r}. End it with .tif, .nc or .zarr.")
     if suffix in ZARR and path.exists():
         raise InputError(f"{str(path)!r} exists. Delete it first, or choose another name.")
-    data = _as_dataset(result)
+    data = as_dataset(result)
     x, y = axes_of(data)
     data, crs = _over_axes(data, x, y), crs_of(data)
     if crs is not None:
@@ -85,7 +94,8 @@ def write_raster(result: xr.Dataset | xr.DataArray, path: str | PathLike) -> Non
             data.to_zarr(path, mode="w-")
 
 
-def _as_dataset(result: Any) -> xr.Dataset:
+def as_dataset(result: Any) -> xr.Dataset:
+    """A result as a Dataset, in which `prob_positive` and `extrapolated` are variables."""
     if isinstance(result, xr.DataArray):
         attrs, result = result.attrs, result.to_dataset(name=result.name or "value")
         companions = [name for name in ("prob_positive", "extrapolated") if name in result.coords]
@@ -104,7 +114,7 @@ def _over_axes(data: xr.Dataset, x: str, y: str) -> xr.Dataset:
         if (lattice := find_lattice(data[x].to_numpy(), data[y].to_numpy())) is None:
             raise InputError("The sites are not the cells of a raster. Save them with jsdm.to_table.")
         placed = data.drop_vars([name for name, values in data.coords.items() if across in values.dims])
-        data = placed.drop_dims(across).assign_coords({x: lattice.x, y: lattice.y[::-1]})
+        data = placed.drop_dims([across]).assign_coords({x: lattice.x, y: lattice.y[::-1]})
         for name, values in placed.data_vars.items():
             values = values.transpose(..., across)
             cells = lattice.fill(values.to_numpy())[..., ::-1, :]
@@ -135,49 +145,43 @@ def _with_crs(data: xr.Dataset, crs: str) -> xr.Dataset:
 def _write_geotiff(data: xr.Dataset, x: str, y: str, path: Path) -> None:
     rasterio = from_extra("rasterio", "geo", "Writing a GeoTIFF")
     # North is up in a GeoTIFF, whichever way the grid ran.
-    data, steps = data.sortby(x).sortby(y, ascending=False), {}
-    for name in x, y:
-        even = even_steps(data[name].to_numpy())
-        if even is None or len(even[0]) != data.sizes[name]:
-            raise InputError(
-                f"A GeoTIFF needs two or more evenly spaced values of {name!r}. Write NetCDF instead."
-            )
-        steps[name] = even[0][1] - even[0][0]
-    layers = {name: values for name, values in data.data_vars.items() if {x, y} <= set(values.dims)}
-    if (
-        count := sum(values.size for values in layers.values()) // (data.sizes[x] * data.sizes[y])
-    ) > _MOST_BANDS:
+    data = data.sortby(x).sortby(y, ascending=False)
+    (across, width), (up, height) = ((_step(data[name]), data.sizes[name]) for name in (x, y))
+    layers = [name for name, values in data.data_vars.items() if {x, y} <= set(values.dims)]
+    if (count := sum(data[name].size for name in layers) // (width * height)) > _MOST_BANDS:
         raise InputError(f"{listed(layers)} would take {count:,} bands; a GeoTIFF holds {_MOST_BANDS:,}.")
-    left, top = float(data[x][0]) - steps[x] / 2, float(data[y][0]) + steps[y] / 2
-    profile = {
-        "driver": "GTiff",
-        "dtype": "float64",
-        "nodata": np.nan,
-        "compress": "deflate",
-        "interleave": "band",
-    }
-    profile |= {"width": data.sizes[x], "height": data.sizes[y], "count": count, "crs": crs_of(data)}
-    transform = rasterio.Affine(steps[x], 0, left, 0, -steps[y], top)
-    loaded = data[list(layers)].compute()
-    masked = np.logical_and.reduce(
-        [v.isnull().all(v.dims[:-2]).to_numpy() for v in loaded.data_vars.values() if v.dtype != bool]
-        or [False]
-    )
+    left, top = float(data[x][0]) - across / 2, float(data[y][0]) + up / 2
+    place = {"crs": crs_of(data), "transform": rasterio.Affine(across, 0, left, 0, -up, top)}
     with (
         replacing(path) as partial,
-        rasterio.open(partial, "w", transform=transform, bigtiff="if_safer", **profile) as file,
+        rasterio.open(partial, "w", "GTiff", width, height, count, **place, **_GEOTIFF) as file,
     ):
         file.update_tags(**{key: value for key, value in data.attrs.items() if key != "crs"})
-        band = 0
-        for name, values in loaded.data_vars.items():
-            for at in np.ndindex(values.shape[:-2]):
-                layer, band = values[at], band + 1
-                file.write(np.where(masked, np.nan, layer.to_numpy()), band)
-                over = [dim for dim in ("pair", "species") if dim in layer.coords and dim not in values.dims]
-                labels = [
-                    layer[dim].item() if dim in layer.coords else i
-                    for dim, i in zip(values.dims, at, strict=False)
-                ]
-                file.set_band_description(
-                    band, ", ".join(map(str, [name, *(layer[d].item() for d in over), *labels]))
-                )
+        for band, (description, cells) in enumerate(_bands(data[layers].compute()), 1):
+            file.write(cells, band)
+            file.set_band_description(band, description)
+
+
+def _step(axis: xr.DataArray) -> float:
+    even = even_steps(axis.to_numpy())
+    if even is None or len(even[0]) != axis.size:
+        raise InputError(f"A GeoTIFF needs two or more evenly spaced values of {axis.name!r}. Write NetCDF.")
+    return float(even[0][1] - even[0][0])
+
+
+def _bands(data: xr.Dataset) -> Iterator[tuple[str, np.ndarray]]:
+    """Each layer over y and x, described by its variable, species or pair, and statistic."""
+    numbers = [values for values in data.data_vars.values() if values.dtype != bool]
+    masked = (
+        np.all([values.isnull().all(values.dims[:-2]) for values in numbers], axis=0) if numbers else False
+    )
+    for name, values in data.data_vars.items():
+        selected = [
+            dim for dim in ("pair", "species", "stat") if dim in values.coords and not values[dim].dims
+        ]
+        for at in np.ndindex(values.shape[:-2]):
+            labels = [
+                values[dim].to_numpy()[position] for dim, position in zip(values.dims, at, strict=False)
+            ]
+            labels += [values[dim].item() for dim in selected]
+            yield ", ".join(map(str, [name, *labels])), np.where(masked, np.nan, values.to_numpy()[at])

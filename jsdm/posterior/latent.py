@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from jsdm.errors import InputError, listed, require_known
-from jsdm.kernels.latent import add_weighted
+from jsdm.kernels.latent import add_weighted, standardise
 from jsdm.model.effects.base import Fitted, Known, Rows, by_draw
 from jsdm.posterior.fit import Fit
 
@@ -125,13 +125,9 @@ class Block:
     @cached_property
     def factor_variance(self) -> np.ndarray:
         """(row or 1, factor, draw): what is left unknown of each factor in `Latent.loadings`."""
-        shared = {name: fitted for name, fitted in self.latent.effects.items() if fitted.effect.shared}
-        n_rows = len(self.design) if shared.keys() & self.known.keys() else 1
-        variance, at = np.empty((n_rows, *self.latent.loadings.shape[1:])), 0
-        for name, fitted in shared.items():
-            count = fitted.loadings.shape[1]
-            variance[:, at : at + count] = self.known[name].unknown if name in self.known else 1
-            at += count
+        which, unknown = self._partly_known
+        variance = np.ones((len(unknown), len(which), self.latent.n_draws))
+        variance[:, which] = unknown
         return variance
 
     @cached_property
@@ -146,7 +142,8 @@ class Block:
 
     def mean(self, species: Which = slice(None)) -> np.ndarray:
         """(species, row, draw). NaN at a row that lacks a value."""
-        fixed, random = [(self.design, self.latent.coefficients[species])], []
+        fixed = [(self.design, self.latent.coefficients[species])]
+        random: list[tuple[np.ndarray, np.ndarray]] = []
         for name, (values, _) in self.known.items():
             (fixed if values.ndim == 2 else random).append(
                 (values, self.latent.effects[name].loadings[species])
@@ -159,10 +156,36 @@ class Block:
 
     def covariance(self, first: Which, second: Which) -> np.ndarray:
         """(pair, row or 1, draw), between different species, taken pair by pair."""
-        products = self.latent.loadings[first] * self.latent.loadings[second]
-        covariance = np.zeros((len(products), len(self.factor_variance), self.latent.n_draws))
-        add_weighted(covariance, self.factor_variance, products)
+        steady, products = self._products(first, second)
+        unknown = self._partly_known[1]
+        covariance = np.repeat(steady[:, None], len(unknown), axis=1)
+        add_weighted(covariance, unknown, products)
         return covariance
+
+    @cached_property
+    def _partly_known(self) -> tuple[np.ndarray, np.ndarray]:
+        """Which factors are in the mean, and their remaining variance (row or 1, those factors, draw)."""
+        shared = {
+            name: each.loadings.shape[1] for name, each in self.latent.effects.items() if each.effect.shared
+        }
+        which = np.repeat(
+            np.array([name in self.known for name in shared], bool), np.array([*shared.values()], int)
+        )
+        n_rows, n_draws = len(self.design) if which.any() else 1, self.latent.n_draws
+        parts = [
+            np.broadcast_to(self.known[name].unknown, (n_rows, count, n_draws))
+            for name, count in shared.items()
+            if name in self.known
+        ]
+        # Concatenating broadcast arrays need not give C order.
+        return which, np.concatenate(
+            [np.empty((n_rows, 0, n_draws)), *parts], 1, np.empty((n_rows, which.sum(), n_draws))
+        )
+
+    def _products(self, first: Which, second: Which) -> tuple[np.ndarray, np.ndarray]:
+        """Products of loadings: their sum over the wholly unknown factors, and each of the others."""
+        products, which = self.latent.loadings[first] * self.latent.loadings[second], self._partly_known[0]
+        return np.ascontiguousarray(products[:, ~which].sum(1)), np.ascontiguousarray(products[:, which])
 
     def variance(self, species: Which = slice(None)) -> np.ndarray:
         """(species, row or 1, draw)."""
@@ -170,8 +193,9 @@ class Block:
 
     def standardised(self, species: Which = slice(None)) -> np.ndarray:
         """(species, row, draw): the mean over the standard deviation, whose Φ is the chance of presence."""
-        mean, variance = self.mean(species), self.variance(species)
-        return np.divide(mean, np.sqrt(variance, out=variance), out=mean)
+        mean, (steady, squares) = self.mean(species), self._products(species, species)
+        standardise(mean, steady, self.own_variance, self._partly_known[1], squares)
+        return mean
 
     def correlation(self, first: Which, second: Which) -> np.ndarray:
         """(pair, row or 1, draw)."""

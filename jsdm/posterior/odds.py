@@ -35,12 +35,11 @@ class _Tables(Quantity):
 
     def draws(self, step: Step) -> Arrays:
         block, first, second = step.block, self.first[step.items], self.second[step.items]
-        sd_a, sd_b = np.sqrt(block.variance(first)), np.sqrt(block.variance(second))
-        h, k, rho = (
-            block.mean(first) / sd_a,
-            block.mean(second) / sd_b,
-            block.covariance(first, second) / (sd_a * sd_b),
-        )
+        h, k, rho = block.mean(first), block.mean(second), block.covariance(first, second)
+        for mean, species in (h, first), (k, second):
+            scale = 1 / np.sqrt(block.variance(species))
+            mean *= scale
+            rho = rho * scale
         table = cells(h, k, rho, self.method, n_samples=self.n_samples, seed=step.seed)
         draws = {name: getattr(table, name) for name in ("log_odds_ratio",) * self.odds + _CELLS}
         if self.method == "monte_carlo":
@@ -121,8 +120,8 @@ def odds_ratios(
         - `excess`, which is p11 less the product of the two species' probabilities;
         - `prob_positive`, the probability that θ is above 1, and `extrapolated`.
 
-        "monte_carlo" adds `standard_error`, that of one draw's log odds ratio (root mean square), and `empty`,
-        the share of draws with an empty cell. Where there is any, the odds ratio is NaN.
+        "monte_carlo" adds `standard_error`, that of one draw's log odds ratio (root mean square), and
+        `empty`, the share of draws with an empty cell. Where there is any, the odds ratio is NaN.
 
     Examples
     --------
@@ -151,8 +150,8 @@ def joint_probabilities(
     Returns
     -------
     xarray.Dataset
-        `p11`, `p10`, `p01`, `p00` and `excess` over (pair, site, stat), and `extrapolated`. "monte_carlo" adds
-        `empty`, and the `standard_error` of one draw's p11.
+        `p11`, `p10`, `p01`, `p00` and `excess` over (pair, site, stat), and `extrapolated`. "monte_carlo"
+        adds `empty`, and the `standard_error` of one draw's p11.
     """
     return _tables(fit, pairs, grid, given, method, n_samples, seed, options, odds=False)
 
@@ -189,7 +188,7 @@ def _named_pairs(pairs: Any) -> np.ndarray:
         raise InputError("No pairs were named.")
     if len(entries) == 2 and all(isinstance(entry, str) for entry in entries):
         entries = [entries]
-    named = {}
+    named: dict[tuple[str, ...], None] = {}
     for entry in entries:
         pair = tuple(map(str, entry)) if isinstance(entry, Iterable) and not isinstance(entry, str) else ()
         if len(pair) != 2:

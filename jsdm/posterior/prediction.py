@@ -31,6 +31,8 @@ class _LatentMean(_OfSpecies):
 
 
 class _Probability(_OfSpecies):
+    step_size = 2**19
+
     def draws(self, step: Step) -> Arrays:
         return {"probability": normal_cdf(step.block.standardised(step.items), overwrite=True)}
 

@@ -154,9 +154,10 @@ class Grid:
         for ours, theirs in zip(self.axes, place.columns, strict=True):
             cells, sites = self.data[ours], pd.to_numeric(survey.sites[theirs])
             if cells.ndim == 1 and (cells.max() < sites.min() or cells.min() > sites.max()):
+                spans = (f"{float(v.min()):.7g} to {float(v.max()):.7g}" for v in (cells, sites))
                 warn(
-                    f"The grid's {ours!r} ({float(cells.min()):.7g} to {float(cells.max()):.7g}) lies wholly outside "
-                    f"the survey's ({sites.min():.7g} to {sites.max():.7g}). Are they in the same units?"
+                    f"The grid's {ours!r} ({next(spans)}) lies wholly outside the survey's ({next(spans)}). "
+                    "Are they in the same units?"
                 )
                 return
 
