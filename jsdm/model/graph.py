@@ -68,7 +68,7 @@ def _coefficients(
     family: Callable[..., TensorVariable] = variables.coefficients
     if specification.phylogeny:
         correlation = np.asarray(specification.survey.phylogeny)
-        family = partial(related_coefficients, correlation=correlation, priors=priors)
+        family = partial(related_coefficients, correlation=correlation, priors=priors, pilot=pilot)
     return family(
         "coefficients",
         pt.broadcast_to(expected, shift.shape),

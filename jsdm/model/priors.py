@@ -24,7 +24,7 @@ class Priors:
         The standard deviation of the normal prior, centred on 0, of each standardised trait's effect on each
         coefficient. With traits, a spread is what they leave unexplained.
     signal_alpha, signal_beta : float
-        The shapes of the beta prior on the phylogenetic signal. By default it is uniform from 0 to 1.
+        The two parameters of the beta prior on the phylogenetic signal. By default it is uniform from 0 to 1.
     """
 
     mean_sd: float = 2.0

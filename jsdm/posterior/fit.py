@@ -6,8 +6,10 @@ from typing import Self
 
 import numpy as np
 import xarray as xr
+from pymc.backends.arviz import find_constants
 
 from jsdm.errors import InputError, require_count
+from jsdm.model.graph import build
 from jsdm.model.phylogeny import SIGNAL
 from jsdm.model.specification import Specification
 from jsdm.posterior import storage
@@ -76,7 +78,13 @@ class Fit:
 
         Do not pass `idata` there: PyMC would draw the factors that its `posterior` lacks from their prior.
         """
-        return xr.DataTree.from_dict({"posterior": self.draws.astype(float)})
+        # Without the model's data, PyMC cannot tell that they are those of the fit, and warns.
+        constants = {
+            name: ([f"{name}_dim_{axis}" for axis in range(values.ndim)], values)
+            for name, values in find_constants(build(self.specification)).items()
+        }
+        groups = {"posterior": self.draws.astype(float), "constant_data": xr.Dataset(constants)}
+        return xr.DataTree.from_dict(groups)
 
     def thin(self, draws: int) -> Self:
         """The fit with at most `draws` evenly spaced draws in each chain, for quicker maps."""

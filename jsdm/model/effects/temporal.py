@@ -31,7 +31,7 @@ class Temporal(CorrelatedEffect):
     range : (float, float), optional
         The shortest and longest range, in the column's units, or in days for dates. By default a quarter of
         the median gap between surveyed times, and twice the length of the study.
-    kernel, neighbours, range_spread, scale
+    kernel, neighbours, range_shape, scale
         As for `Spatial`.
     """
 
@@ -41,7 +41,7 @@ class Temporal(CorrelatedEffect):
     kernel: str = "exponential"
     neighbours: int = 10
     range: tuple[float, float] | None = None
-    range_spread: float = 0.5
+    range_shape: tuple[float, float] = (3.0, 3.0)
     scale: float = 1.0
 
     most_factors = 2
