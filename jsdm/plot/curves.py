@@ -61,7 +61,7 @@ def gradient(
     keys: list[Any] = []
     telling, dotted = [], False
     for number, (name, at) in enumerate(items):
-        own = values.isel(at)
+        own = values.isel(at, missing_dims="ignore")
         median, lower, upper = (
             (own.sel(stat=stat) if "stat" in own.dims else own).to_numpy()
             for stat in ("median", "lower", "upper")

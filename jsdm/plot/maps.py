@@ -200,7 +200,7 @@ def map(
     for spare in axes[len(items) :]:
         spare.remove()
     for panel, (name, at) in zip(axes, items, strict=False):
-        cells = canvas.laid(values.isel(at))
+        cells = canvas.laid(values.isel(at, missing_dims="ignore"))
         opacity = None if rarer is None else _opacity(canvas.laid(rarer.isel(at)), negligible)
         faded |= opacity is not None
         scale = style.colour_scale(_telling(cells, opacity), kind, limits, cmap)

@@ -15,6 +15,7 @@ from jsdm.model.effects.base import Rows
 from jsdm.posterior.latent import Block, Latent
 from jsdm.posterior.summary import summarise
 from jsdm.progress import progress_bar
+from jsdm.survey.grid import with_surveyed_levels
 
 type Arrays = dict[str, np.ndarray]
 
@@ -151,7 +152,8 @@ class Work:
             return pd.DataFrame({name: v[cells] for (of, name), v in columns.items() if of == role}, index)
 
         compared = any(role == "baseline" for role, _ in columns)
-        tables = [table("grid"), table("baseline")] if compared else [table("grid")]
+        roles = ["grid", "baseline"] if compared else ["grid"]
+        tables = [with_surveyed_levels(table(role), self.latent.survey) for role in roles]
         rows = [self.latent.rows(each) for each in tables]
         if self.surveyed:
             rows = [replace(each, sites=positions) for each in rows]

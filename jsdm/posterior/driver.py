@@ -62,11 +62,14 @@ class Job:
         self.grid = grids["grid"]
         if baseline is not None:
             grids["baseline"] = self.grid.matched(Grid.read(baseline, survey), "baseline=")
-        # A gradient is at no place, so nothing is known there but the covariates.
-        if "gradient" in self.grid.data.attrs and isinstance(given, str) and given == "known":
-            given = ()
         have = {*self.hold, *(name for each in grids.values() for name in each.data.variables)}
-        self.latent = Latent(fit, fit.specification.knowable(given, have), species)
+        names = fit.specification.knowable(given, have)
+        # A gradient is at no place, so nothing is known there of the spatial effects.
+        if "gradient" in self.grid.data.attrs and isinstance(given, str) and given == "known":
+            placed = survey.coordinates is not None and have.issuperset(survey.coordinates.columns)
+            effects = fit.specification.effects
+            names = [e.name for e in effects if e.name in names and (placed or not e.needs_coordinates)]
+        self.latent = Latent(fit, names, species)
         needed = self.latent.columns
         self.columns: dict[tuple[str, str], xr.Variable] = {}
         for role, each in grids.items():
@@ -88,7 +91,7 @@ class Job:
     ) -> xr.Dataset:
         """The quantity over (item, the grid's dims, stat), or (chain, draw, item, the grid's dims)."""
         grid, compared = self.grid, ("baseline", "") in self.columns
-        if taken := {"stat", "chain", "draw", quantity.dim} & set(grid.dims):
+        if taken := {"stat", "chain", "draw", "survey", quantity.dim} & set(grid.dims):
             raise InputError(f"The result needs the grid's dimension {listed(taken)} for itself. Rename it.")
         columns = self.columns | {("observed", name): values for name, values in (records or {}).items()}
         sizes = dict(zip(grid.dims, grid.shape, strict=True))
@@ -165,7 +168,7 @@ class Job:
             attrs |= {"x": places[:, 0], "y": places[:, 1], "degrees": int(place.spherical)}
         if (along := self.grid.data.attrs.get("gradient")) in survey.sites:
             values = survey.sites[along].dropna()
-            attrs |= {"along": np.unique(values.astype(float))} if values.dtype.kind in "iuf" else {}
+            attrs |= {"along": np.unique(values.astype(float))} if values.dtype.kind in "iufb" else {}
         return xr.Variable((), len(survey.sites), attrs)
 
 

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import xarray as xr
 
 from jsdm.errors import InputError, listed
 from jsdm.files import replacing
+from jsdm.posterior.memory import require_memory
 from jsdm.survey.lattice import even_steps, find_lattice
 from jsdm.survey.raster import GEOTIFF, NETCDF, ZARR, crs_of, from_extra, parse_crs
 
@@ -78,6 +80,8 @@ def write_raster(result: xr.Dataset | xr.DataArray, path: str | PathLike) -> Non
         raise InputError(f"{str(path)!r} exists. Delete it first, or choose another name.")
     data = as_dataset(result)
     x, y = axes_of(data)
+    if suffix not in ZARR and any(values.chunks for values in data.data_vars.values()):
+        require_memory(2 * data.nbytes, "computed whole, with a working copy", "Write it to a .zarr store.")
     data, crs = _over_axes(data, x, y), crs_of(data)
     if crs is not None:
         data = _with_crs(data, crs)
@@ -89,9 +93,15 @@ def write_raster(result: xr.Dataset | xr.DataArray, path: str | PathLike) -> Non
             data.compute().to_netcdf(partial, engine="h5netcdf")
     else:
         from_extra("zarr", "dask", "Writing Zarr")
-        with warnings.catch_warnings():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # A store that was cut short would read as whole, with NaN in the chunks that it lacks.
+        with (
+            warnings.catch_warnings(),
+            TemporaryDirectory(prefix=".partial-", dir=path.parent.resolve()) as folder,
+        ):
             warnings.filterwarnings("ignore", ".*Zarr (V3|format 3) specification")
-            data.to_zarr(path, mode="w-")
+            data.to_zarr(Path(folder, path.name))
+            Path(folder, path.name).rename(path)
 
 
 def as_dataset(result: Any) -> xr.Dataset:

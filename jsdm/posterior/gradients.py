@@ -20,7 +20,7 @@ def gradient(
 ) -> xr.Dataset:
     """A grid along one covariate, for `predict`, `odds_ratios`, `richness` and the like.
 
-    It is at no particular place, so results on it average over all the effects.
+    It is at no particular place, so results on it average over the effects unless `hold=` says where or when.
 
     Parameters
     ----------
@@ -48,9 +48,9 @@ def gradient(
     require_known([others], ("fixed", "follow"), "choice for others=")
     sites = fit.survey.sites[design.covariates]
     focal, levels = sites[covariate], design.levels.get(covariate)
-    if values is None:
-        values = np.linspace(float(focal.min()), float(focal.max()), _POINTS) if levels is None else levels
-    points = np.asarray(values)
+    if values is None and levels is None:
+        values = np.linspace(float(focal.min()), float(focal.max()), 2 if focal.nunique() == 2 else _POINTS)
+    points = np.asarray(levels if values is None else values)
     if points.ndim != 1 or not len(points) or pd.isna(points).any():
         raise InputError(f"values= is a list of values of {covariate!r}, with none missing.")
     design.transform(sites.iloc[np.zeros(len(points), int)].assign(**{covariate: points}))  # for its checks

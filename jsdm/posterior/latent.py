@@ -172,15 +172,15 @@ class Block:
             np.array([name in self.known for name in shared], bool), np.array([*shared.values()], int)
         )
         n_rows, n_draws = len(self.design) if which.any() else 1, self.latent.n_draws
-        parts = [
-            np.broadcast_to(self.known[name].unknown, (n_rows, count, n_draws))
-            for name, count in shared.items()
-            if name in self.known
-        ]
-        # Concatenating broadcast arrays need not give C order.
-        return which, np.concatenate(
-            [np.empty((n_rows, 0, n_draws)), *parts], 1, np.empty((n_rows, which.sum(), n_draws))
-        )
+        parts = [(self.known[name].unknown, count) for name, count in shared.items() if name in self.known]
+        shape = (n_rows, int(which.sum()), n_draws)
+        if len(parts) == 1 and parts[0][0].shape == shape:
+            return which, np.ascontiguousarray(parts[0][0], float)
+        unknown, at = np.empty(shape), 0
+        for left, count in parts:
+            unknown[:, at : at + count] = left
+            at += count
+        return which, unknown
 
     def _products(self, first: Which, second: Which) -> tuple[np.ndarray, np.ndarray]:
         """Products of loadings: their sum over the wholly unknown factors, and each of the others."""

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jsdm.errors import InputError, require_known
+from jsdm.errors import InputError
 from jsdm.posterior.blocks import Arrays, Quantity, Step, share_positive
 from jsdm.posterior.driver import Job, Options
 from jsdm.posterior.fit import Fit
@@ -181,7 +181,10 @@ def _named_pairs(pairs: Any) -> np.ndarray:
     if isinstance(pairs, pd.Series) and "species_a" in pairs:
         pairs = pairs.to_frame().T
     if isinstance(pairs, pd.DataFrame):
-        require_known(["species_a", "species_b"], pairs.columns, "column in the table of pairs")
+        if not {"species_a", "species_b"} <= set(pairs.columns):
+            raise InputError(
+                "A table of pairs needs columns species_a and species_b. The grid comes after it."
+            )
         pairs = pairs[["species_a", "species_b"]].to_numpy()
     entries = list(pairs) if isinstance(pairs, Iterable) and not isinstance(pairs, str) else [pairs]
     if not entries:

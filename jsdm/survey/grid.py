@@ -102,9 +102,8 @@ class Grid:
         """The needed columns, with a row for each cell."""
         sizes = dict(zip(self.dims, self.shape, strict=True))
         columns = {name: spread(v, sizes).ravel() for name, v in self.columns(needed, survey, {}).items()}
-        return pd.DataFrame(
-            columns, self.data.get_index(self.dims[0]) if len(sizes) == 1 else range(self.size)
-        )
+        index = self.data.get_index(self.dims[0]) if len(sizes) == 1 else range(self.size)
+        return with_surveyed_levels(pd.DataFrame(columns, index), survey)
 
     def mask(self, needed: Sequence[str]) -> xr.Variable | None:
         """Where a raster has any value, if none of the layers that the model reads can tell."""
@@ -118,10 +117,12 @@ class Grid:
         data = other.data
         if self.axes and other.axes:
             data = data.rename(dict(zip(other.axes, self.axes, strict=True)))
-        data = self.aligned(data, what)
+        offered, data = data.sizes, self.aligned(data, what)
+        if offered != data.sizes:
+            raise InputError(f"{what} must hold the same places as the grid, but it has more.")
         for name in self.axes if self.axes and other.axes else ():
             ours, theirs = xr.broadcast(self.data[name], data[name])
-            if not np.allclose(ours, theirs, rtol=1e-7, atol=0, equal_nan=True):
+            if not np.allclose(ours, theirs, rtol=2e-7, atol=0, equal_nan=True):
                 raise InputError(f"{what} must hold the same places as the grid, but its {name!r} differs.")
         return replace(self, data=data, axes=other.axes and self.axes, surveyed=False)
 
@@ -160,6 +161,21 @@ class Grid:
                     "Are they in the same units?"
                 )
                 return
+
+
+def with_surveyed_levels(table: pd.DataFrame, survey: Survey) -> pd.DataFrame:
+    """Numeric codes of categories, such as a raster's 1.0, as the survey spells them, such as "01"."""
+    spelt = {}
+    for name in table.select_dtypes("number").columns.intersection(survey.sites.columns):
+        if survey.sites[name].dtype.kind != "O":
+            continue
+        levels = [level for level in survey.sites[name].dropna().unique() if isinstance(level, str)]
+        codes = pd.Series(levels, pd.to_numeric(pd.Series(levels, dtype=object), errors="coerce"))
+        known = codes[codes.index.notna() & ~codes.index.duplicated(keep=False)].to_dict()
+        if known:
+            found = table[name].dropna().unique()
+            spelt[name] = table[name].map({code: known.get(code, f"{code:.15g}") for code in found})
+    return table.assign(**spelt) if spelt else table
 
 
 def spread(column: xr.Variable, sizes: dict[str, int]) -> np.ndarray:

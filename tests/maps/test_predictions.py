@@ -236,6 +236,7 @@ def test_pairs_in_each_form(fit):
         ({"method": "quick"}, "Unknown method"),
         ({"grid": new_sites(), "baseline": new_sites()[:5]}, "lacks the grid's site '5', '6'"),
         ({"grid": new_sites(), "baseline": new_sites()[::-1].reset_index(drop=True)}, "same places"),
+        ({"grid": new_sites()[:5], "baseline": new_sites()}, "it has more"),
     ],
 )
 def test_refusals(fit, arguments, message):
@@ -251,6 +252,12 @@ def test_a_gradient_with_the_others_fixed(fit):
     assert found.dims == ("elevation", "species", "stat")
     assert found.attrs["given"] == "none"
     np.testing.assert_allclose(found, jsdm.predict(fit, table, given=()))
+
+
+def test_a_gradient_can_be_held_at_a_place(fit):
+    along, place = jsdm.gradient(fit, "rain", [600, 900]), {"x": 30, "y": 40}
+    expected = jsdm.predict(fit, along.to_dataframe().reset_index().assign(**place))
+    np.testing.assert_allclose(jsdm.predict(fit, along, hold=place), expected)
 
 
 def test_the_others_can_follow_a_gradient():

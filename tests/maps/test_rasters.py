@@ -204,3 +204,15 @@ def test_a_dask_grid_is_lazy_and_runs_on_a_cluster(mapped, raster, tmp_path):
         np.testing.assert_allclose(back[name].transpose(*values.dims), values, rtol=1e-9)
     assert back.attrs["given"] == "spatial, patches"
     xr.testing.assert_allclose(change, jsdm.predict(mapped, raster + 9, baseline=raster, summary=False))
+
+
+def test_numeric_codes_match_the_surveys_categories():
+    plain = small_survey()
+    sites = plain.sites.assign(soil=np.resize(["01", "02", "10"], 40))
+    fit = stated_fit(jsdm.Survey(plain.occurrences, sites, categorical="soil"), "~ soil")
+    coded = xr.Dataset({"soil": (("y", "x"), [[1.0, 2.0], [10.0, np.nan]])})
+    found = jsdm.predict(fit, coded).to_numpy().reshape(4, 6, 4)
+    np.testing.assert_allclose(found[:3], jsdm.predict(fit)[:3])
+    assert np.isnan(found[3]).all()
+    with pytest.raises(InputError, match="level '3'"):
+        jsdm.predict(fit, coded + 1)
