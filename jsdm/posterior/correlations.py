@@ -90,8 +90,8 @@ def correlations(
         coords["stat"] = np.array(STATS, dtype=object)
         return xr.DataArray(values, coords, list(coords), "correlation", attrs | {"ci_prob": float(ci_prob)})
     coords |= {dim: fit.draws[dim].to_numpy() for dim in ("chain", "draw")}
-    values = values.reshape(n_species, n_species, latent.chains, -1)
-    return xr.DataArray(values, coords, list(coords), "correlation", attrs).transpose("chain", "draw", ...)
+    draws = values.reshape(n_species, n_species, latent.chains, -1)
+    return xr.DataArray(draws, coords, list(coords), "correlation", attrs).transpose("chain", "draw", ...)
 
 
 def average_site(latent: Latent, fixed: Iterable[str]) -> Block:

@@ -100,15 +100,11 @@ def _from_fit(
     if place and grid.axes is None and set(place.columns) & set(latent.columns):
         raise InputError(f"The grid needs the coordinates {listed(place.columns)}, to draw the fields at.")
     records = _allocate(communities, grid.size, len(latent.species))
-
-    def flat(column: xr.Variable) -> np.ndarray:
-        return column.set_dims(dict(zip(grid.dims, grid.shape, strict=True))).to_numpy().ravel()
-
-    columns = {name: flat(column) for name, column in grid.columns(latent.columns, fit.survey, {}).items()}
-    labels = grid.data.get_index(grid.dims[0]) if len(grid.dims) == 1 else range(grid.size)
-    rows = latent.rows(None if grid.surveyed else pd.DataFrame(columns, labels))
-    mask = grid.mask(latent.columns)
-    usable = np.flatnonzero(~np.isnan(rows.design[:, 0]) & (True if mask is None else flat(mask)))
+    rows = latent.rows(None if grid.surveyed else grid.table(latent.columns, fit.survey))
+    known = ~np.isnan(rows.design[:, 0])
+    if (mask := grid.mask(latent.columns)) is not None:
+        known &= mask.set_dims(dict(zip(grid.dims, grid.shape, strict=True))).to_numpy().ravel()
+    usable = np.flatnonzero(known)
     rows, draws = rows[usable], np.resize(rng.permutation(latent.n_draws), communities)
     if len(rows):
         _fill(records, usable, lambda batch: latent.simulate(rows, draws[batch], rng), progress)

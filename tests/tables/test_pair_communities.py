@@ -107,6 +107,8 @@ def test_a_raster_comes_back_with_its_mask(fit):
     assert records.dims == ("community", "y", "x", "species")
     assert (records.isnull() == elevation.isnull()).all()
     raster = xr.Dataset({"elevation": elevation})
+    without_covariates = jsdm.simulate(stated_fit(fit.survey), raster, seed=1)
+    assert (without_covariates.isnull() == elevation.isnull()).all()
     xr.testing.assert_allclose(jsdm.richness(fit, raster.chunk(x=2)).compute(), jsdm.richness(fit, raster))
 
 
