@@ -6,13 +6,15 @@ from contextlib import contextmanager
 
 from tqdm import tqdm
 
+DELAY = 2.0  # seconds before a bar appears
+
 
 def progress_bar(total: int | None, description: str, *, unit: str, show: bool = True) -> tqdm:
     """A bar that appears only once the work has taken a moment.
 
     It is plain text, which needs no widget extension in a notebook.
     """
-    return tqdm(total=total, desc=description, unit=unit, disable=not show, delay=2, mininterval=0.5)
+    return tqdm(total=total, desc=description, unit=unit, disable=not show, delay=DELAY, mininterval=0.5)
 
 
 @contextmanager
@@ -24,7 +26,7 @@ def ticking(description: str, *, show: bool = True) -> Iterator[None]:
         while not done.wait(1):
             bar.update()
 
-    with tqdm(desc=description, bar_format="{desc} [{elapsed}]", disable=not show, delay=6) as bar:
+    with tqdm(desc=description, bar_format="{desc} [{elapsed}]", disable=not show, delay=3 * DELAY) as bar:
         thread = threading.Thread(target=tick, args=(bar,), daemon=True)
         thread.start()
         try:

@@ -24,7 +24,7 @@ _NOTHING = np.empty(0, np.float32)
 
 
 def named_variables(model: pm.Model) -> dict[Any, tuple[str, ...]]:
-    """The free and deterministic variables with their dims, in the order that `Compiled.record` writes them."""
+    """The free and deterministic variables with their dims, in the order of `Compiled.record`."""
     named = model.free_RVs + model.deterministics
     return {variable: tuple(model.named_vars_to_dims.get(variable.name, ())) for variable in named}
 

@@ -1,6 +1,7 @@
 """The verdict on whether a fit's chains can be trusted."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -39,7 +40,7 @@ class Diagnosis:
 
     @property
     def mixed(self) -> bool:
-        """Whether 95% of R-hats are at most 1.01, all at most 1.05, and 95% of effective sizes at least 400."""
+        """Whether 95% of R-hats are at most 1.01 and all 1.05, and 95% of effective sizes reach 400."""
         r_hat, size = self.table["r_hat"], self.table["effective_size"]
         most = min((r_hat <= R_HAT).mean(), (size >= EFFECTIVE_SIZE).mean())
         return bool(most >= _MOST and (r_hat <= WORST_R_HAT).all())
@@ -108,8 +109,8 @@ def diagnose(fit: Fit) -> Diagnosis:
         labels += [(f"the correlation of {one} and {other}", one, other) for one, other in pairs]
     for name, values in fit.idata["posterior"].to_dataset().drop_vars("beta").items():
         draws.append(by_draw(values, *map(str, values.dims[2:])).reshape(-1, latent.n_draws))
-        entries = [f"[{entry}]" for entry in values[values.dims[2]].to_numpy()] if values.ndim > 2 else [""]
-        labels += [(f"{name}{entry}", None, None) for entry in entries]
+        entries = product(*(values[dim].to_numpy().astype(str) for dim in values.dims[2:]))
+        labels += [(f"{name}[{', '.join(entry)}]" if entry else str(name), None, None) for entry in entries]
 
     by_chain = np.concatenate(draws).reshape(len(labels), latent.chains, -1)
     table = pd.DataFrame(labels, columns=["quantity", "species", "other"])

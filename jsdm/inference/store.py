@@ -1,13 +1,12 @@
 """The draws that are kept: in single precision, and thinned so that a long run stays small."""
 
 import numpy as np
-import psutil
 import pymc as pm
 import xarray as xr
 
-from jsdm.errors import InputError
 from jsdm.inference.chains import STATISTICS
 from jsdm.inference.compile import named_variables
+from jsdm.posterior.memory import require_memory
 
 _ARVIZ_NAMES = {"logp": "lp", "depth": "tree_depth", "mean_tree_accept": "acceptance_rate"}
 _STATISTICS = [*(_ARVIZ_NAMES.get(name, name) for name in STATISTICS), "divergences", "transitions"]
@@ -29,12 +28,10 @@ class Store:
         self._coords = {dim: list(model.coords[dim]) for dims in self._dims.values() for dim in dims}
         self._shapes = {name: [len(self._coords[dim]) for dim in dims] for name, dims in self._dims.items()}
         self._ends = np.cumsum([np.prod(shape, dtype=int) for shape in self._shapes.values()])
-        needed, free = 4 * chains * capacity * int(self._ends[-1]), psutil.virtual_memory().available
-        if needed > 0.8 * free:
-            raise InputError(
-                f"{chains} chains of {capacity:,} draws need {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is "
-                "free. Ask for fewer draws= or chains=, or use fewer species, factors or patterns."
-            )
+        advice = "Ask for fewer draws= or chains=, or use fewer species, factors or patterns."
+        require_memory(
+            4 * chains * capacity * int(self._ends[-1]), f"{chains} chains of {capacity:,} draws", advice
+        )
         self.values = np.empty((chains, capacity, self._ends[-1]), np.float32)
         self._statistics = {name: np.zeros((chains, capacity)) for name in _STATISTICS}
         self.count, self.thin = 0, thin

@@ -6,7 +6,6 @@ part has been found on the lists here.
 
 import ast
 from dataclasses import dataclass, field
-from itertools import pairwise
 
 from formulaic import Formula, SimpleFormula
 from formulaic.errors import FormulaicError
@@ -59,7 +58,7 @@ def parse(text: str) -> Parsed:
 
 def _refuse_powers(text: str) -> None:
     tokens = [token.token for token in tokenize(text)]
-    for (before, sign), power in zip(pairwise(tokens), tokens[2:], strict=False):
+    for before, sign, power in zip(tokens, tokens[1:], tokens[2:], strict=False):
         if sign in ("**", "^") and before != ")":
             raise InputError(
                 f"In a formula, {before}{sign}{power} means plain {before}. Write I({before}**{power})."
@@ -96,6 +95,8 @@ class _Checker:
                 return self.columns(left, set())
             case ast.Compare(left=left, comparators=[right]):
                 return self.columns(left, numbers) | self.columns(right, numbers)
+            case ast.BinOp(left=left, op=ast.BitXor(), right=right):
+                raise InputError(f"Write a power with two stars: {ast.unparse(left)}**{ast.unparse(right)}.")
             case ast.BinOp(left=left, op=op, right=right) if not isinstance(op, ast.LShift | ast.MatMult):
                 found = self.columns(left, numbers) | self.columns(right, numbers)
                 if found or not isinstance(op, ast.Pow):  # 9**9**9 would never finish

@@ -38,19 +38,25 @@ class CorrelatedEffect(FactorEffect):
     kernel: str
     neighbours: int
     range: tuple[float, float] | None
+    range_shape: tuple[float, float]
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_known([self.kernel], SMOOTHNESS, "kernel")
         require_count("neighbours", self.neighbours, most=50)
+        self._two_numbers("range_shape", "the two parameters of a beta distribution")
         if self.range is not None:
-            if np.shape(self.range) != (2,):
-                raise InputError(f"range= is the shortest and the longest range, not {self.range!r}.")
-            for bound in self.range:
-                require_positive("range", bound)
+            self._two_numbers("range", "the shortest and the longest range")
             if not self.range[0] < self.range[1] <= 1e9 * self.range[0]:
                 raise InputError(f"range= must rise, by a factor of at most 1e9, unlike {self.range!r}.")
-            object.__setattr__(self, "range", tuple(map(float, self.range)))
+
+    def _two_numbers(self, name: str, meaning: str) -> None:
+        numbers = getattr(self, name)
+        if np.shape(numbers) != (2,):
+            raise InputError(f"{name}= is {meaning}, not {numbers!r}.")
+        for number in numbers:
+            require_positive(name, number)
+        object.__setattr__(self, name, tuple(map(float, numbers)))
 
     @abstractmethod
     def surveyed(self, survey: Survey) -> np.ndarray:
@@ -80,7 +86,9 @@ class CorrelatedEffect(FactorEffect):
     def describe(self) -> list[str]:
         return [
             f"factors ~ Gaussian process ({self.kernel}, {self.neighbours} neighbours), unit variance",
-            "log range ~ Beta(2, 2) between {:.4g} and {:.4g}, for each factor".format(*self._bounds),
+            "log range ~ Beta({:g}, {:g}), stretched from {:,.6g} to {:,.6g}".format(
+                *self.range_shape, *self._bounds
+            ),
             *super().describe(),
         ]
 
@@ -89,7 +97,10 @@ class CorrelatedEffect(FactorEffect):
         place_of_site = KDTree(places).query(self.surveyed(survey))[1]
         table, neighbours = tabulate(self.kernel, places, self.neighbours, self._bounds)
         pm.modelcontext(None).add_coord(label("place"), range(len(places)))
-        position = variables.starting_at(0.5, pm.Beta(label("position"), 2, 2, dims=self._factor_dim()))
+        shape = variables.data(label("range_shape"), self.range_shape)
+        position = variables.starting_at(
+            0.4, pm.Beta(label("position"), shape[0], shape[1], dims=self._factor_dim())
+        )
 
         # The records fix a field's roughness, and a longer range with larger loadings is just as rough.
         # So the sampler moves along that ridge: a field's gain is its roughness at unit variance.

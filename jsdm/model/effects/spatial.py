@@ -17,7 +17,7 @@ class Spatial(CorrelatedEffect):
     Parameters
     ----------
     factors : int, optional
-        How many, each with its own range. By default one for every five species, and at most five.
+        How many, each with its own range. By default one for every five species, and at most four.
     kernel : {"exponential", "matern32", "matern52"}
         From the roughest to the smoothest. The exponential correlation at distance d is exp(-d / range).
     neighbours : int
@@ -25,6 +25,9 @@ class Spatial(CorrelatedEffect):
     range : (float, float), optional
         The shortest and longest range, in the coordinates' units, or in km for degrees. By default the
         median distance between neighbouring places, and a third of the survey's extent.
+    range_shape : (float, float)
+        The beta prior of each log range between those bounds. The default leans to short ranges, because a
+        field that hardly varies over the survey mimics the intercepts and inflates correlations.
     scale : float
         The scale of the half-normal prior on the loadings' standard deviation.
     """
@@ -34,10 +37,11 @@ class Spatial(CorrelatedEffect):
     kernel: str = "exponential"
     neighbours: int = 10
     range: tuple[float, float] | None = None
+    range_shape: tuple[float, float] = (3.0, 5.0)
     scale: float = 1.0
 
     needs_coordinates = True
-    most_factors = 5
+    most_factors = 4
     species_per_factor = 5
 
     def surveyed(self, survey: Survey) -> np.ndarray:
