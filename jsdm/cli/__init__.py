@@ -3,11 +3,9 @@
 Commands import what they need inside their bodies, so that `--help` answers at once.
 """
 
-import importlib
-import importlib.util
-
 import typer
 
+from . import demo, fit, map, null
 from .report import plainly
 
 app = typer.Typer(
@@ -25,6 +23,5 @@ def _commands() -> None:
     pass
 
 
-for _name in ("demo", "fit", "map", "null"):
-    if importlib.util.find_spec(f"{__name__}.{_name}"):
-        app.command(_name)(plainly(getattr(importlib.import_module(f"{__name__}.{_name}"), _name)))
+for _command in (demo.demo, fit.fit, map.map, null.null):
+    app.command()(plainly(_command))

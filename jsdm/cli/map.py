@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from ..errors import ConvergenceWarning, InputError, require_known, warn
-from ..files import replacing
 from .export import file_stems, from_spreadsheet, require_output, write_csv
+from .figures import save_maps
 from .options import reads_table, split_names
 from .report import say
 
@@ -139,19 +139,9 @@ def _held(settings: list[str], fit: "Fit") -> dict[str, Any]:
 
 def _draw(surface: "xr.Dataset", both: "xr.Dataset", path: Path) -> None:
     """One figure of all the pairs in a file, or a figure of each in a folder."""
-    import matplotlib.pyplot as plt
-
-    import jsdm
-
-    plt.switch_backend("agg")
     figures = {path: surface}
     if path.is_dir() or not path.suffix:
         stems = file_stems(zip(surface["species_a"].data, surface["species_b"].data, strict=True))
         figures = {path / f"{stem}.png": surface.isel(pair=[i]) for i, stem in enumerate(stems)}
     for file, part in figures.items():
-        figure = jsdm.plot.odds_ratio_map(part, joint=both)[0, 0].figure
-        try:
-            with replacing(file) as partial:
-                figure.savefig(partial, dpi=200)
-        finally:
-            plt.close(figure)
+        save_maps(part, both, file)

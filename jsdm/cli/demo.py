@@ -1,0 +1,49 @@
+"""`jsdm demo`: a whole analysis of the Alpine plants."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from jsdm.cli.export import require_output
+from jsdm.cli.figures import save_maps
+from jsdm.cli.report import NOT_CONVERGED, say
+
+if TYPE_CHECKING:
+    from jsdm.posterior.fit import Fit
+
+FORMULA = "~ poly(degree_days, 2) + poly(moisture, 2) + radiation + slope + topography"
+
+_LISTED, _MAPPED = 5, 2
+_COLUMNS = ["species_a", "species_b", "correlation", "odds_ratio", "shared_sites", "expected_sites"]
+
+
+def demo(out: Annotated[Path, typer.Option(help="The folder for the maps.")] = Path("demo")) -> None:
+    """Fit a survey of Alpine plants, list its strongest associations and map their odds ratios."""
+    require_output(out, [""])
+    import jsdm
+
+    model = jsdm.Model(jsdm.datasets.alpine_plants(), FORMULA)
+    say(f"{model}\n")
+    fit = model.fit(seed=1)
+    diagnosis = jsdm.diagnose(fit)
+    say(diagnosis)
+    report(fit, out)
+    if not diagnosis.converged:
+        raise typer.Exit(NOT_CONVERGED)
+
+
+def report(fit: "Fit", out: Path) -> None:
+    """List and map the strongest pairs of each sign in a fit of the Alpine plants."""
+    import jsdm
+
+    ranked, grid = jsdm.pairs(fit), jsdm.datasets.alpine_grid()
+    for kind, sign in (("positive", 1), ("negative", -1)):
+        strongest = ranked[ranked["sign"] == sign]
+        say(f"\nThe strongest of {len(strongest)} {kind} associations:")
+        say(strongest[_COLUMNS].head(_LISTED).round(2).to_string(index=False))
+        pairs = strongest.head(_MAPPED)
+        both = jsdm.joint_probabilities(fit, pairs, grid)
+        for given, name in (((), f"{kind}.png"), ("spatial", f"{kind}-given-spatial.png")):
+            save_maps(jsdm.odds_ratios(fit, pairs, grid, given=given), both, out / name)
+            say(f"Wrote {out / name}")
