@@ -8,6 +8,7 @@ import xarray as xr
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
+from matplotlib.transforms import ScaledTranslation
 
 from jsdm.errors import InputError, listed, require_known
 from jsdm.plot import style
@@ -292,9 +293,14 @@ def _legend(axes: np.ndarray, keys: list[Artist], *, own: bool) -> None:
     if not keys:
         return
     look: dict[str, Any] = {"frameon": False, "handlelength": 1.4, "handletextpad": 0.5, "columnspacing": 1.6}
-    first = axes.flat[0]
+    figure = axes.flat[0].figure
+    look["handles"] = keys
     if own:
-        columns = len(keys) if first.figure.get_figwidth() > 1.9 * len(keys) else 1
-        first.figure.legend(handles=keys, loc="outside lower center", ncols=columns, fontsize=TEXT, **look)
+        columns = len(keys) if figure.get_figwidth() > 1.9 * len(keys) else 1
+        figure.legend(loc="outside lower center", ncols=columns, fontsize=TEXT, **look)
     else:
-        first.legend(handles=keys, loc="lower left", fontsize=SMALL - 1, **look | {"frameon": True})
+        # Under the last row's colour bars, where it hides nothing.
+        ax = axes[-1, 1] if axes.ndim == 2 else axes[-1]
+        below = ax.transAxes + ScaledTranslation(0, -0.62, figure.dpi_scale_trans)
+        look["ncols"] = len(keys) if axes.ndim == 2 else 1
+        ax.legend(loc="upper center", bbox_to_anchor=(0.5, 0), bbox_transform=below, fontsize=SMALL, **look)

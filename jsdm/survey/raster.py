@@ -1,5 +1,6 @@
 """Rasters in: xarray objects, GeoTIFF, NetCDF and Zarr, with their axes and reference system."""
 
+import atexit
 import importlib
 import os
 import re
@@ -87,6 +88,9 @@ def _open(path: Path, chunks: Any) -> xr.Dataset | xr.DataArray:
     if chunks is None:
         with opened:
             opened.load()
+    else:
+        # A GeoTIFF that is still open at exit makes GDAL print errors.
+        atexit.register(opened.close)
     return opened
 
 

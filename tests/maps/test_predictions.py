@@ -8,6 +8,7 @@ import xarray as xr
 from scipy.special import ndtr
 from scipy.stats import multivariate_normal
 from stated import small_survey, stated_fit
+from tqdm import tqdm
 
 import jsdm
 from jsdm import InputError
@@ -273,3 +274,10 @@ def test_the_others_can_follow_a_gradient():
     np.testing.assert_allclose(levels["rain"], sites.groupby("habitat")["rain"].mean())
     with pytest.raises(InputError, match="Unknown covariate: 'slope'"):
         jsdm.gradient(fit, "slope")
+
+
+@pytest.mark.parametrize("show", [True, False])
+def test_the_bar_counts_the_cells_that_have_values(mapped, raster, monkeypatch, capsys, show):
+    monkeypatch.setattr("jsdm.progress.tqdm", lambda **options: tqdm(**options | {"delay": 0}))
+    jsdm.predict(mapped, raster, progress=show)
+    assert ("612/612" in capsys.readouterr().err) == show
