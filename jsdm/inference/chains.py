@@ -59,6 +59,7 @@ class Chains:
         self._running: set[int] = set()
         self._queue: deque[int] = deque()
         self._samplers: list[Any] = []
+        self._error: Exception | None = None
 
     def __enter__(self) -> Self:
         self._limits = threadpool_limits(1)
@@ -87,8 +88,11 @@ class Chains:
         with self._change:
             self._target = target
             self._change.notify_all()
-            if self._change.wait_for(paused, timeout):
-                return True
+            done = self._change.wait_for(paused, timeout)
+        if self._error:
+            raise self._error
+        if done:
+            return True
         for sampler in self._samplers:
             with suppress(TimeoutError):
                 sampler.wait(timeout=1e-3)  # raises the error, if one has ended it
@@ -113,8 +117,11 @@ class Chains:
             if self.made[chain] >= self._target or self.made[chain] % _TURN == 0:
                 self._wait_for_turn(chain)
             if not self._ended:
-                if self.made[chain] >= 0:
-                    self._keep(chain, self.made[chain], position)
+                try:
+                    if self.made[chain] >= 0:
+                        self._keep(chain, self.made[chain], position)
+                except Exception as error:  # nutpie would panic, and lose the message
+                    self._error = error
                 self.positions[chain] = position
                 self.made[chain] += 1
             return {"nothing": np.zeros(1)}

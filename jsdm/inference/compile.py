@@ -50,7 +50,8 @@ class Compiled:
         log_density, *values = rewrite_pregrad(outputs)
         gradients = pytensor.grad(log_density, model.value_vars)
         graph = pm.compile(model.value_vars, [log_density, *gradients, *values], mode="NUMBA").maker.fgraph
-        self._function = _flatten(graph, len(shapes))
+        with pytensor.config.change_flags(numba__fastmath=False):  # see `jit.vectorised`
+            self._function = _flatten(graph, len(shapes))
         shared = graph.inputs[len(shapes) :]
         lengths = np.array([length for shape in shapes for length in shape], np.int64)
         self._data = (lengths, *(np.asarray(variable.get_value(borrow=True)) for variable in shared))

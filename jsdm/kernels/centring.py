@@ -11,13 +11,21 @@ the results and the map's arguments, and returns the gradients.
 
 import numpy as np
 
-from jsdm.kernels.jit import vectorised
+from jsdm.kernels.jit import kernel, vectorised
 
 LOG_ROOT_2PI = 0.5 * np.log(2 * np.pi)
 _RUN = 8  # logarithms are slow, so take one for a product of this many
 
 
 @vectorised
+def _sum(values: np.ndarray) -> float:
+    total = 0.0
+    for at in range(values.size):
+        total += values[at]
+    return total
+
+
+@kernel
 def sum_of_logs(values: np.ndarray) -> float:
     """The sum of the logarithms of positive numbers between 1e-38 and 1e38."""
     runs, total = values.size // _RUN, 0.0
@@ -33,7 +41,7 @@ def sum_of_logs(values: np.ndarray) -> float:
     return total
 
 
-@vectorised
+@kernel
 def loadings(
     given: np.ndarray, sd: np.ndarray, weight: np.ndarray, information: np.ndarray, invert: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -42,6 +50,7 @@ def loadings(
     The last result is each one's guessed posterior spread as a share of its prior's.
     """
     found, share, squares, log_sd = np.empty(given.shape), np.empty(given.shape), 0.0, 0.0
+    terms = np.empty(given.shape[1])
     for factor in range(given.shape[0]):
         scale, exposure = sd[factor], weight[factor] * sd[factor] ** 2
         log_sd += given.shape[1] * np.log(scale)
@@ -49,13 +58,13 @@ def loadings(
             left = 1 / np.sqrt(1 + exposure * information[species])
             standard = given[factor, species] * (1 / scale if invert else left)
             found[factor, species] = standard / left if invert else standard * scale
-            share[factor, species] = left
-            squares += standard * standard
+            share[factor, species], terms[species] = left, standard * standard
+        squares += _sum(terms)
     density = -0.5 * squares - log_sd - given.size * LOG_ROOT_2PI
     return found, np.asarray(density), np.asarray(log_sd + sum_of_logs(share.reshape(-1))), share
 
 
-@vectorised
+@kernel
 def loadings_back(
     d_value: np.ndarray,
     d_density: float,
@@ -69,21 +78,22 @@ def loadings_back(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Gradients for raw, sd and weight."""
     d_raw, d_sd, d_weight = np.empty(raw.shape), np.empty(sd.shape), np.empty(sd.shape)
+    direct, through_share = np.empty(raw.shape[1]), np.empty(raw.shape[1])
     for factor in range(raw.shape[0]):
-        scale, direct, through_share = sd[factor], raw.shape[1] * (d_jacobian - d_density), 0.0
+        scale = sd[factor]
         for species in range(raw.shape[1]):
             left = share[factor, species]
             standard = raw[factor, species] * left
             d_standard = d_value[factor, species] * scale - d_density * standard
             d_raw[factor, species] = d_standard * left
-            direct += d_value[factor, species] * value[factor, species]
-            through_share -= (d_standard * standard + d_jacobian) * (1 - left * left)
-        d_sd[factor] = (direct + through_share) / scale
-        d_weight[factor] = 0.5 * through_share / weight[factor]
+            direct[species] = d_value[factor, species] * value[factor, species] + (d_jacobian - d_density)
+            through_share[species] = (d_standard * standard + d_jacobian) * (left * left - 1)
+        shares = _sum(through_share)
+        d_sd[factor], d_weight[factor] = (_sum(direct) + shares) / scale, 0.5 * shares / weight[factor]
     return d_raw, d_sd, d_weight
 
 
-@vectorised
+@kernel
 def coefficients(
     given: np.ndarray,
     mean: np.ndarray,
@@ -118,12 +128,13 @@ def coefficients(
             centre = total[j] * spread * spread
             value[term, j] = given[term, j] if invert else centre + spread * given[term, j]
             raw[term, j] = (value[term, j] - centre) / spread
-            squares += prior * (value[term, j] - mean[term, j]) ** 2
+            total[j] = (value[term, j] - mean[term, j]) ** 2
+        squares += prior * _sum(total)
     density = -0.5 * squares - log_sd - given.size * LOG_ROOT_2PI
     return raw if invert else value, np.asarray(density), np.asarray(sum_of_logs(width.reshape(-1))), width
 
 
-@vectorised
+@kernel
 def coefficients_back(
     d_value: np.ndarray,
     d_density: float,
@@ -142,20 +153,21 @@ def coefficients_back(
     n_terms, n_species = raw.shape
     d_raw, d_mean, d_sd = np.empty(raw.shape), np.empty(raw.shape), np.empty(n_terms)
     d_shift, d_stretch, d_total = np.zeros(raw.shape), np.zeros(n_species), np.empty(n_species)
+    d_prior = np.empty(n_species)
     for term in range(n_terms):
-        prior, d_prior = 1 / sd[term] ** 2, 0.0
+        prior = 1 / sd[term] ** 2
         for j in range(n_species):
             spread, gap = width[term, j], value[term, j] - mean[term, j]
             # So far d_shift holds what earlier terms owe to this one's value.
             slope = d_value[term, j] + d_shift[term, j] - d_density * prior * gap
             d_raw[term, j], d_total[j] = slope * spread, slope * spread * spread
             d_mean[term, j] = prior * (d_total[j] + d_density * gap)
-            d_prior += d_total[j] * (0.5 * spread * raw[term, j] - gap)
-            d_prior -= 0.5 * (d_density * gap * gap + d_jacobian * spread * spread)
+            d_prior[j] = d_total[j] * (0.5 * spread * raw[term, j] - gap)
+            d_prior[j] -= 0.5 * (d_density * gap * gap + d_jacobian * spread * spread)
         for j in range(n_species):
             d_stretch[j] += d_total[j] * pull[term, j]
         for later in range(term, n_terms):
             for j in range(n_species):
                 d_shift[later, j] -= d_total[j] * coupling[term, later, j]
-        d_sd[term] = -(2 * prior * d_prior + n_species * d_density) / sd[term]
+        d_sd[term] = -(2 * prior * _sum(d_prior) + n_species * d_density) / sd[term]
     return d_raw, d_mean, d_sd, d_shift, d_stretch

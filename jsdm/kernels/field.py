@@ -7,10 +7,10 @@ weights and then its log standard deviation. Sampling therefore solves no linear
 import numpy as np
 
 from jsdm.kernels.centring import LOG_ROOT_2PI, sum_of_logs
-from jsdm.kernels.jit import vectorised
+from jsdm.kernels.jit import kernel
 
 
-@vectorised
+@kernel
 def _interpolate(table: np.ndarray, position: float, slope: bool, out: np.ndarray) -> None:
     """The splines' values, or their slopes, at a position from 0 to 1."""
     intervals = len(table) - 3
@@ -27,7 +27,7 @@ def _interpolate(table: np.ndarray, position: float, slope: bool, out: np.ndarra
         flat[cell] = scale * (a * p[cell] + b * q[cell] + c * r[cell] + d * s[cell])
 
 
-@vectorised
+@kernel
 def field(
     given: np.ndarray,
     position: np.ndarray,
@@ -67,7 +67,7 @@ def field(
     return raw if invert else value, np.asarray(density), np.asarray(jacobian), weights
 
 
-@vectorised
+@kernel
 def field_back(
     d_value: np.ndarray,
     d_density: float,
@@ -110,7 +110,7 @@ def field_back(
     return d_raw, d_position, d_weight
 
 
-@vectorised
+@kernel
 def krige(
     table: np.ndarray, basis: np.ndarray, values: np.ndarray, neighbours: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -133,7 +133,7 @@ def krige(
     return mean, variance
 
 
-@vectorised
+@kernel
 def continue_field(
     values: np.ndarray, innovations: np.ndarray, position: float, table: np.ndarray, neighbours: np.ndarray
 ) -> None:
