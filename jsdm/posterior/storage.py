@@ -23,8 +23,10 @@ def write(path: str | PathLike, specification: Specification, idata: xr.DataTree
     tree["survey"], tree["layout"] = specification.survey.to_datatree(), xr.DataTree(specification.layout)
     settings = json.dumps(specification.settings(), default=lambda number: number.item())
     tree.attrs = idata.attrs | dict(zip(_OWN_ATTRIBUTES, (FORMAT, version("jsdm"), settings), strict=True))
+    # Built in memory, because HDF5 crashes the interpreter when a disk fills under it.
+    content = tree.to_netcdf(engine="h5netcdf")
     with replacing(path) as temporary:
-        tree.to_netcdf(temporary, engine="h5netcdf")
+        temporary.write_bytes(content)
 
 
 def read(path: str | PathLike) -> tuple[Specification, xr.DataTree]:
