@@ -20,7 +20,7 @@ _COLUMNS = ["species_a", "species_b", "correlation", "odds_ratio", "shared_sites
 
 def demo(out: Annotated[Path, typer.Option(help="The folder for the maps.")] = Path("demo")) -> None:
     """Fit a survey of Alpine plants, list its strongest associations and map their odds ratios."""
-    require_output(out, [""])
+    require_output(out, [""], inputs=[])
     import jsdm
 
     model = jsdm.Model(jsdm.datasets.alpine_plants(), FORMULA)
@@ -28,12 +28,12 @@ def demo(out: Annotated[Path, typer.Option(help="The folder for the maps.")] = P
     fit = model.fit(seed=1)
     diagnosis = jsdm.diagnose(fit)
     say(diagnosis)
-    report(fit, out)
+    _report(fit, out)
     if not diagnosis.converged:
         raise typer.Exit(NOT_CONVERGED)
 
 
-def report(fit: "Fit", out: Path) -> None:
+def _report(fit: "Fit", out: Path) -> None:
     """List and map the strongest pairs of each sign in a fit of the Alpine plants."""
     import jsdm
 

@@ -1,0 +1,54 @@
+"""jsdm's default model written in plain PyMC: a dense Gaussian process, no custom Op, no special coordinates."""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from scipy.spatial.distance import cdist
+
+import jsdm
+
+
+def plain_model(model: jsdm.Model, *, centred: bool = True) -> pm.Model:
+    """The twin of a model with `Spatial` (exponential), `Patches` and `Local`, and default priors.
+
+    Centred, its variables are jsdm's own. Otherwise they are textbook standard normal offsets, which NUTS
+    needs in order to sample it.
+    """
+    spatial, patches, local = model.specification.effects
+    layout, design = model.specification.layout, model.specification.design.matrix
+    records, points = model.survey.occurrences.to_numpy(), model.survey.sites[["x", "y"]].to_numpy()
+    places, (n_sites, n_species) = layout["spatial_places"].to_numpy(), records.shape
+    distance, intercept = cdist(places, places), np.arange(design.shape[1]) == 0
+
+    def normal(name: str, mean: object, sd: object, rows: int) -> pt.TensorVariable:
+        if centred:
+            return pm.Normal(name, mean, sd, shape=(rows, n_species))
+        return pm.Deterministic(name, mean + sd * pm.Normal(f"{name}_offset", shape=(rows, n_species)))
+
+    def field(factor: int, reach: pt.TensorVariable) -> pt.TensorVariable:
+        covariance = pt.exp(-distance / reach)
+        if centred:
+            return pm.MvNormal(f"field_{factor}", np.zeros(len(places)), covariance)
+        return pt.linalg.cholesky(covariance) @ pm.Normal(f"field_{factor}_offset", shape=len(places))
+
+    with pm.Model() as plain:
+        mean = pm.Normal("community_mean", 0, 2, shape=len(intercept))
+        spread = pm.LogNormal("spread", np.log(np.where(intercept, 1, 0.5)), np.where(intercept, 0.4, 0.75))
+        latent = design @ normal("coefficients", mean[:, None], spread[:, None], len(intercept))
+
+        position = pm.Beta("spatial_position", 3, 5, shape=spatial.factors)
+        ranges = spatial.range[0] * (spatial.range[1] / spatial.range[0]) ** position
+        fields = pt.stack([field(factor, ranges[factor]) for factor in range(spatial.factors)], axis=1)
+        loadings = normal("spatial_loadings", 0, pm.HalfNormal("spatial_scale"), spatial.factors)
+        latent += fields[cdist(points, places).argmin(1)] @ loadings
+
+        power = np.exp(layout["patches_log_power"].to_numpy()) ** pm.Beta("patches_decay", 2, 2)
+        sd = pm.HalfNormal("patches_scale") * pt.sqrt(power / power.sum())
+        latent += patches.basis(layout, points)[0] @ normal(
+            "patches_loadings", 0, sd[:, None], patches.patterns
+        )
+
+        factors = pm.Normal("local_factors", shape=(local.factors, n_sites))
+        latent += factors.T @ normal("local_loadings", 0, pm.HalfNormal("local_scale"), local.factors)
+        pm.Potential("occurrences", pm.logcdf(pm.Normal.dist(), (2 * records - 1) * latent).sum())
+    return plain
