@@ -135,9 +135,9 @@ def main() -> None:
     defaults = {
         "size": (1000, 399),
         "power": (500, 399),
-        "strain": (500, 399),
-        "large": (60, 99),
-        "fdr": (50, 9999),
+        "strain": (250, 399),
+        "large": (50, 99),
+        "fdr": (25, 9999),
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("study", choices=defaults)
