@@ -24,7 +24,7 @@ from scoring import identified_draws, score
 
 import jsdm
 
-FORMULA, TRAIT_FORMULA = "~ Habitat + poly(AprMay, 2)", "~ Migration + log(Mass)"
+FORMULA, TRAIT_FORMULA = "~ Habitat + poly(AprMay, 2)", "~ Migration + log(Mass) + Urb + Op"
 CONFIDENT = 0.95
 
 

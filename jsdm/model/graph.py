@@ -69,9 +69,12 @@ def _coefficients(
     if specification.phylogeny:
         correlation = np.asarray(specification.survey.phylogeny)
         family = partial(related_coefficients, correlation=correlation, priors=priors, pilot=pilot)
+    # The prior is on a species' mean over the sites, effects included. On the bare intercept, it would push a
+    # factor's mean far from 0 to mimic differences in prevalence, and the covariates alone would mispredict.
+    level = shift * data("is_intercept", intercept.astype(float))[:, None]
     return family(
         "coefficients",
-        pt.broadcast_to(expected, shift.shape),
+        expected - level,
         starting_at(pilot.spread, spread),
         shift,
         stretch,

@@ -42,7 +42,7 @@ class _Related(variables.Centred):
 
     def log_density(self, value: TensorVariable, *parameters: Any) -> TensorVariable:
         mean, spread, vectors, variances = parameters[-_OWN:]
-        contrasts = ((value - mean) / spread[:, None]) @ vectors
+        contrasts = (((value - mean) / spread[:, None]).astype(vectors.dtype) @ vectors).astype("float64")
         each = contrasts**2 / variances + pt.log(variances) + 2 * pt.log(spread)[:, None]
         return -(each / 2 + LOG_ROOT_2PI).sum()
 
@@ -83,5 +83,6 @@ def related_coefficients(
     # At the geometric mean of the spreads, the signal leaves the volume of the coordinates alone.
     width = spread * pt.exp(pt.log(variances).mean() / 2)
 
-    own = (mean, spread, data("tree_eigenvectors", vectors), variances)
+    # Reading the eigenvectors is most of the cost, so they have single precision, as the likelihood does.
+    own = (mean, spread, data("tree_eigenvectors", vectors.astype(np.float32)), variances)
     return _related(name, centre, width, shift, stretch, *information, *own, dims=dims)

@@ -13,15 +13,17 @@ from jsdm.errors import InputError
 from jsdm.plot import style
 from jsdm.plot.style import FADED, INK, NOTE, SMALL, TEXT, TITLE
 
-_FILLS = {"negative": "#abd9e9", "either": "white", "positive": "#fdae61"}
+_EDGES = (0.025, 0.1, 0.9, 0.975)  # of the probability of being positive, between the fills
+_FILLS = {"− 97.5%": "#74add1", "− 90%": "#d5ebf3", "": "white", "+ 90%": "#fee8b0", "+ 97.5%": "#f99c5a"}
 _CELL = (0.85, 0.3)  # inches
 _MOST_NUMBERED = 400
+_READ = {"effect", "prob_positive", "explained", "total_explained"}
 
 
 def trait_effects(result: xr.Dataset, *, ax: Any = None) -> np.ndarray:
     """Draw each trait's effect on each coefficient, and the share of variation that the traits explain.
 
-    A cell holds the mean effect in the user's units, and is coloured if its interval leaves out zero.
+    A cell holds the mean effect in the user's units, and its colour shows how sure the sign is.
 
     Parameters
     ----------
@@ -35,33 +37,33 @@ def trait_effects(result: xr.Dataset, *, ax: Any = None) -> np.ndarray:
         The effects' panel and the shares'.
     """
     style.summarised(result, "jsdm.trait_effects")
-    if not isinstance(result, xr.Dataset) or not {"effect", "explained", "total_explained"} <= set(result):
+    if not isinstance(result, xr.Dataset) or not set(result) >= _READ:
         raise InputError("Expected the whole Dataset that jsdm.trait_effects returns.")
     result = result.expand_dims([dim for dim in ("trait", "term") if dim not in result.dims])
     n_traits, n_terms = result.sizes["trait"], result.sizes["term"]
     margins = [min(max(map(len, result[dim].to_numpy())), 50) * TEXT / 125 for dim in ("term", "trait")]
-    width, height = min(_CELL[0] * n_traits, 17), min(_CELL[1] * (n_terms + 1), 17)
-    size = (margins[0] + max(width, 1.7) + 3.4, height + margins[1] / 2 + 1.2)
+    width, height = np.clip(_CELL[0] * n_traits, 2.5, 17), min(_CELL[1] * (n_terms + 1), 17)
+    size = (margins[0] + width + 3.4, height + margins[1] / 2 + 1.2)
     effects, shares = axes = style.axes_for(ax, (1, 2), size)[0]
     if ax is None:
-        effects.get_gridspec().set_width_ratios([max(width, 1.7), 2])
+        effects.get_gridspec().set_width_ratios([width, 2])
     _draw_effects(effects, result)
     _draw_shares(shares, result)
     for panel in axes:
         panel.set_ylim(n_terms + 0.5, -0.5)
         panel.tick_params(length=0, labelsize=TEXT)
         panel.spines[:].set_visible(False)
+    effects.figure.align_titles(axes)
     return axes
 
 
 def _draw_effects(panel: Axes, result: xr.Dataset) -> None:
-    effect = result["effect"].transpose("term", "trait", "stat")
-    mean, lower, upper = (effect.sel(stat=stat).to_numpy() for stat in ("mean", "lower", "upper"))
-    sign = (lower > 0).astype(int) - (upper < 0)
+    means = result.sel(stat="mean").transpose("term", "trait", ...)
+    mean, sign = means["effect"].to_numpy(), np.digitize(means["prob_positive"], _EDGES) - 2
     rows, columns = (np.arange(count) for count in mean.shape)
     edges = (np.arange(count + 1) - 0.5 for count in mean.shape[::-1])
     colours = ListedColormap(list(_FILLS.values()))
-    panel.pcolormesh(*edges, sign, cmap=colours, vmin=-1.5, vmax=1.5, edgecolors=FADED, lw=0.5, clip_on=False)
+    panel.pcolormesh(*edges, sign, cmap=colours, vmin=-2.5, vmax=2.5, edgecolors=FADED, lw=0.5, clip_on=False)
     if mean.size <= _MOST_NUMBERED:
         for (row, column), value in np.ndenumerate(mean):
             text, colour = style.number(float(f"{value:.2g}")), INK if sign[row, column] else NOTE
@@ -72,11 +74,13 @@ def _draw_effects(panel: Axes, result: xr.Dataset) -> None:
     panel.grid(False)
     panel.set_title("Effect of traits on coefficients", loc="left", fontsize=TITLE)
     panel.legend(
-        handles=[Patch(color=_FILLS[side], label=side) for side in ("negative", "positive")],
-        title=f"{100 * result.attrs['ci_prob']:g}% interval wholly" if "ci_prob" in result.attrs else None,
+        handles=[Patch(color=fill, label=label) for label, fill in _FILLS.items() if label],
+        title="Sign, with a probability of at least",
         loc="upper center",
         bbox_to_anchor=(0.5, 1 / (len(rows) + 1)),
-        ncols=2,
+        ncols=4,
+        columnspacing=0.8,
+        handletextpad=0.3,
         frameon=False,
         fontsize=SMALL,
         title_fontsize=SMALL,

@@ -31,9 +31,9 @@ def trait_effects(fit: Fit, *, ci_prob: float = CI_PROB, summary: bool = True) -
         prob_positive (trait, term)
             The probability that it is above zero. Only in a summary.
         explained (covariate, stat)
-            Of the variance between species in their response to a covariate, the share that the traits give:
-            variance of the fitted part / (that + variance of the rest). It depends on no unit or reference
-            level. For "Intercept" it is of the species' mean latent values over the survey.
+            Of the variance between species in their response to a covariate, the share that the traits
+            remove, or 0 in a draw where they remove none. It depends on no unit or reference level. For
+            "Intercept" it is of the species' mean latent values over the survey.
         total_explained (stat)
             The same share for x·β as a whole, over the surveyed sites.
     """
@@ -43,15 +43,15 @@ def trait_effects(fit: Fit, *, ci_prob: float = CI_PROB, summary: bool = True) -
         raise InputError("This model has no traits. Give Survey traits=, and Model a trait_formula=.")
     design = latent.design
     fitted = np.tensordot(traits.matrix[:, 1:], by_draw(fit.draws["trait_effects"], "trait", "term"), 1)
-    rest = latent.coefficients - fitted
-    rest -= rest.mean(0)
+    whole = latent.coefficients - latent.coefficients.mean(0)
     # Averaged over sites, the variance between species of x·β is a sum over pairs of terms.
     moments = design.matrix.T @ design.matrix / len(design.matrix)
-    parts = np.array([np.einsum("std,sud->tud", each, each) * moments[..., None] for each in (fitted, rest)])
+    parts = np.array([np.einsum("std,sud->tud", x, x) * moments[..., None] for x in (whole - fitted, whole)])
 
     def share(terms: np.ndarray) -> np.ndarray:
-        variances = parts[:, terms][:, :, terms].sum((1, 2))
-        return variances[0] / variances.sum(0)
+        # The variance of the fitted part would credit useless traits with their own uncertainty.
+        left, total = parts[:, terms][:, :, terms].sum((1, 2))
+        return np.maximum(1 - left / total, 0)
 
     owners = _covariate_of_term(design)
     covariates = np.array(list(dict.fromkeys(owners)), dtype=object)

@@ -65,11 +65,6 @@ def test_a_known_level_has_its_posterior_and_a_new_one_is_averaged_over(labels, 
     assert_factor_is(grouped(labels), {"route": asked}, [1.5, 0.7, 0, 0], [0, 0, 1, 1])
 
 
-def test_levels_that_a_number_cannot_tell_apart():
-    with pytest.raises(InputError, match="cannot tell the levels '01', '1' apart"):
-        jsdm.predict(grouped(["01", "1", "2", "3"]), pd.DataFrame({"route": [1]}))
-
-
 def test_labels_that_start_again_within_another_column():
     grid = {"region": ["s", "n", "w", "s", None], "route": [1, 1, 1, 3, 1]}
     assert_factor_is(grouped([1, 2, 1, 2], within="region"), grid, [0.1, 0.7, 0, 0, 0], [0, 0, 1, 1, 1])

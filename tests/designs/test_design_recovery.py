@@ -92,7 +92,7 @@ def study(strength):
     )
     complete = pd.DataFrame((latent + rng.normal(size=latent.shape) > 0).astype(float), columns=names)
     survey = jsdm.Survey(complete.mask(rng.random(latent.shape) < 0.3), sites, traits=traits, tree=newick)
-    explained = expected[:, 1].var() / (expected[:, 1].var() + rest[:, 1].var())
+    explained = 1 - rest[:, 1].var() / (expected + rest)[:, 1].var()
     return Study(
         whole_design(survey).fit(draws=300, **QUICK), complete, effects, expected + rest, explained, parts
     )
@@ -120,14 +120,15 @@ def test_trait_effects_are_recovered_in_the_users_units(planted):
     draws = planted.fit.idata["posterior"]["beta_trait"]
     assert abs(z_scores(draws, planted.effects)).max() < 3.2  # six of them, so exceeded one time in 120
     assert (z_scores(draws, 0)[planted.effects > 0] > 3).all()
-    share = jsdm.trait_effects(planted.fit, ci_prob=0.99)["explained"].sel(covariate="elevation")
-    assert 0.2 < share.sel(stat="lower") < planted.explained < share.sel(stat="upper")
+    share = jsdm.trait_effects(planted.fit, summary=False)["explained"].sel(covariate="elevation")
+    assert abs(z_scores(share, planted.explained)) < 4 < z_scores(share, 0)
 
 
 def test_no_trait_effect_is_found_where_none_was_planted(barren):
     assert abs(z_scores(barren.fit.idata["posterior"]["beta_trait"], 0)).max() < 3.2
-    # Two useless traits give about 2/64 by chance, and their uncertainty as much again.
-    assert jsdm.trait_effects(barren.fit)["total_explained"].sel(stat="mean") < 0.12
+    share = jsdm.trait_effects(barren.fit)["total_explained"]
+    assert share.sel(stat="lower") == 0
+    assert share.sel(stat="mean") < 2 / N_SPECIES  # what least squares gives two useless traits
 
 
 def test_phylogenetic_signal(planted, barren):

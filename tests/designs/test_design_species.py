@@ -55,7 +55,7 @@ def test_prior_density_against_scipy(signal):
     value = np.random.default_rng(0).normal(size=(2, 6))
     expected = sum(map(stats.multivariate_normal.logpdf, value, means, covariances))
     found = pm.logp(variable, value, warn_rvs=False).eval(mode="FAST_COMPILE")
-    assert float(found) == pytest.approx(expected, rel=1e-6)
+    assert float(found) == pytest.approx(expected, rel=1e-5)
 
 
 def test_the_samplers_coordinates_leave_the_prior_as_it_is():
@@ -67,7 +67,7 @@ def test_the_samplers_coordinates_leave_the_prior_as_it_is():
     # The map is affine, so unit steps give its Jacobian exactly.
     jacobian = [(evaluate(position + step)[1] - value).ravel() for step in np.eye(12).reshape(12, 2, 6)]
     density = sum(map(stats.multivariate_normal.logpdf, value, means, covariances))
-    assert float(found) == pytest.approx(density + np.linalg.slogdet(jacobian)[1], rel=1e-6)
+    assert float(found) == pytest.approx(density + np.linalg.slogdet(jacobian)[1], rel=1e-5)
 
 
 def test_prior_draws_have_the_covariance_of_the_tree():
@@ -86,13 +86,6 @@ def test_traits_and_tree_can_be_left_out():
     assert "phylogenetic_signal" in names(survey_with())
 
 
-def fitted_and_rest(fit):
-    """The two parts of `beta` (chain, draw, species, term), from the posterior in the user's units."""
-    posterior = fit.idata["posterior"]
-    fitted = (RAW_TRAITS - RAW_TRAITS.mean(0)) @ posterior["beta_trait"].to_numpy()
-    return fitted, posterior["beta"].to_numpy() - fitted
-
-
 def test_effects_are_in_the_users_units(fit):
     """Coefficients that follow the traits exactly do so in the user's units too."""
     effects = np.random.default_rng(0).normal(size=(5, 3))
@@ -108,7 +101,13 @@ def test_effects_are_in_the_users_units(fit):
 
 
 def test_shares_against_variances_of_the_linear_predictor(fit):
+    rng = np.random.default_rng(0)
+    effects = rng.normal(size=(2, 20, 5, 3))
+    coefficients = effects @ fit.specification.traits.matrix[:, 1:].T + 2 * rng.normal(size=(2, 20, 5, 6))
+    stated = {"coefficients": coefficients, "trait_effects": effects}
+    fit = stated_fit(fit.survey, FORMULA, [], trait_formula=TRAIT_FORMULA, **stated)
     sites, result = fit.survey.sites, jsdm.trait_effects(fit, summary=False)
+    beta, fitted = fit.idata["posterior"]["beta"].to_numpy(), RAW_TRAITS @ result["effect"].to_numpy()
     habitat = pd.get_dummies(sites["habitat"], drop_first=True)
     x = np.c_[np.ones(len(sites)), sites["elevation"], sites["elevation"] ** 2, habitat]
     centred = x - x.mean(0)
@@ -119,8 +118,9 @@ def test_shares_against_variances_of_the_linear_predictor(fit):
         (result["explained"].sel(covariate="habitat"), centred * [0, 0, 0, 1, 1]),
     ]
     for found, columns in cases:
-        fitted, rest = ((part @ columns.T).var(2).mean(-1) for part in fitted_and_rest(fit))
-        np.testing.assert_allclose(found, fitted / (fitted + rest), rtol=1e-5)
+        whole, rest = ((part @ columns.T).var(2).mean(-1) for part in (beta, beta - fitted))
+        np.testing.assert_allclose(found, np.maximum(1 - rest / whole, 0), atol=1e-5)
+        assert found.mean() > 0.1
 
 
 def test_saving_and_loading(fit, tmp_path):
@@ -134,10 +134,12 @@ def test_saving_and_loading(fit, tmp_path):
 
 def test_plot(fit):
     result, figure = jsdm.trait_effects(fit), Figure()
+    result["prob_positive"].data = np.array([[0.01, 0.5, 0.99]] * 4 + [[0.05, 0.8, 0.95]]).T
     effects, shares = jsdm.plot.trait_effects(result, ax=figure.subplots(1, 2))
     figure.draw_without_rendering()
-    lower, upper = (result["effect"].sel(stat=stat).T.to_numpy() for stat in ("lower", "upper"))
-    np.testing.assert_array_equal(effects.collections[0].get_array(), 1 * (lower > 0) - 1 * (upper < 0))
+    np.testing.assert_array_equal(effects.collections[0].get_array(), [[-2, 0, 2]] * 4 + [[-1, 0, 1]])
+    printed = [float(text.get_text().replace("−", "-")) for text in effects.texts[-3:]]
+    np.testing.assert_allclose(printed, result["effect"].sel(stat="mean")[:, -1], rtol=0.05)
     means = result.sel(stat="mean")
     np.testing.assert_allclose(
         shares.lines[0].get_xdata(), np.r_[means["explained"], means["total_explained"]]

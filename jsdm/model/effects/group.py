@@ -9,11 +9,21 @@ from urllib.parse import quote
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor.tensor as pt
 import xarray as xr
 
-from jsdm.errors import InputError, listed
+from jsdm.errors import InputError
 from jsdm.model import variables
-from jsdm.model.effects.base import KINDS, Contribution, FactorEffect, Fitted, Known, Rows
+from jsdm.model.effects.base import (
+    KINDS,
+    Contribution,
+    FactorEffect,
+    Fitted,
+    Known,
+    Rows,
+    loading_variable,
+    scale_variable,
+)
 from jsdm.model.effects.columns import as_dates, require_name, site_column
 from jsdm.model.pilot import Pilot
 from jsdm.survey import Survey
@@ -87,9 +97,17 @@ class Group(FactorEffect):
 
     def build(self, survey: Survey, layout: xr.Dataset, pilot: Pilot) -> Contribution:
         level_of_site = self.level_of_site(survey)
+        shares = variables.data(self.label("shares"), np.bincount(level_of_site) / len(level_of_site))
         pm.modelcontext(None).add_coord(self.label("level"), range(level_of_site.max() + 1))
-        part = self._independent_factors(self.label("level"), pilot)
-        return part._replace(values=part.values[:, variables.data(self.label("of_site"), level_of_site)])
+        values = pm.Normal(self.label("factors"), dims=(self._factor_dim(), self.label("level")))
+        # The records fix factors times loadings, and a few levels say little of the factors' own size. So the
+        # sampler measures loadings against the variance that the factors have, which a floor keeps from 0.
+        weight = values**2 @ shares - (values @ shares) ** 2 + shares.max() / 2
+        gain = pt.sqrt(weight.mean())
+        amplitude = scale_variable(self.label("amplitude"), self.scale, gain)
+        scale = pm.Deterministic(self.label("scale"), amplitude / gain)
+        loadings = loading_variable(self, scale * pt.ones_like(weight), weight, pilot)
+        return Contribution(values[:, variables.data(self.label("of_site"), level_of_site)], loadings, weight)
 
     def fitted(self, survey: Survey, layout: xr.Dataset, draws: xr.Dataset) -> Fitted:
         return _FittedGroup(self, survey, layout, draws)
@@ -113,18 +131,11 @@ def _plain(values: pd.Series) -> pd.Index:
 
 def _codes(labels: pd.Index, values: pd.Series) -> np.ndarray:
     """Positions among the distinct `labels`, or -1. A route read as 10, 10.0 or "10" is the same route."""
-    wanted = _plain(values)
-    if "M" in (labels.dtype.kind, wanted.dtype.kind):
-        known, wanted = as_dates(labels), as_dates(wanted)
-    elif labels.dtype.kind in "iuf" or wanted.dtype.kind in "iuf":
-        known, wanted = (pd.to_numeric(each, errors="coerce") for each in (labels, wanted))
-    else:
-        known = labels
-    if (alike := known.duplicated(keep=False) & known.isin(wanted.dropna())).any():
-        raise InputError(
-            f"The grid's {values.name!r} cannot tell the levels {listed(labels[alike])} apart. Read it as "
-            f"text, with read_table(..., categorical={values.name!r})."
-        )
+    known, wanted = labels, _plain(values)
+    if "M" in (known.dtype.kind, wanted.dtype.kind):
+        known, wanted = as_dates(known), as_dates(wanted)
+    elif known.dtype.kind in "iuf":
+        wanted = pd.to_numeric(wanted, errors="coerce")
     usable = np.flatnonzero(known.notna() & ~known.duplicated())
     return np.append(usable, -1)[known[usable].get_indexer(wanted)]
 
