@@ -70,6 +70,8 @@ def map(
     if strongest:
         ranked = jsdm.pairs(fitted, given=given or (), **shared).head(strongest)
         chosen += zip(ranked["species_a"], ranked["species_b"], strict=True)
+    if any(path.suffix.lower() in _FIGURES and not path.is_dir() for path in out):
+        _require_one_figure(len(set(chosen)))
     surface = jsdm.odds_ratios(fitted, chosen, places, given=given or (), hold=held, **shared)
 
     both = None
@@ -84,6 +86,13 @@ def map(
                 both = jsdm.joint_probabilities(fitted, chosen, places, hold=held, **shared)
             _draw(surface, both, path)
         say(f"Wrote {path}")
+
+
+def _require_one_figure(n_pairs: int) -> None:
+    from ..plot.maps import MOST_PAIRS
+
+    if n_pairs > MOST_PAIRS:
+        raise InputError(f"A figure holds {MOST_PAIRS} pairs, not {n_pairs:,}. Give a folder as --out.")
 
 
 def _two_names(text: str) -> tuple[str, str]:
@@ -114,7 +123,9 @@ def _read_grid(path: Path | None, bands: list[str] | None, reader: dict[str, Any
 
     if path is None:
         return None
-    return read_raster(path, names=bands or None) if is_raster(path) else read_table(path, **reader)
+    if is_raster(path):
+        return read_raster(path, names=bands or None)
+    return read_table(path, **reader) if reader else path
 
 
 def _held(settings: list[str], fit: "Fit") -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A formula applied to a table: the design matrix, in units that the priors can share."""
 
+import warnings
 from collections.abc import Callable
 from functools import partial, update_wrapper
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from formulaic import model_matrix
-from formulaic.errors import FormulaicError
+from formulaic.errors import DataMismatchWarning, FormulaicError
 from formulaic.transforms import TRANSFORMS
 
 from jsdm.errors import InputError, listed, require_known
@@ -54,6 +55,7 @@ class Design:
     def __init__(self, formula: str, table: pd.DataFrame, *, row: str = "site", column: str = "covariate"):
         self.formula, self._row, self._column = formula, row, column
         parsed = parse(formula)
+        self._aliases = parsed.aliases
         read = set().union(*parsed.columns.values())
         require_known(sorted(read), table.columns, f"{column} in the formula")
         self.covariates = [name for name in table.columns if name in read]
@@ -71,12 +73,23 @@ class Design:
         self._refuse_gaps(np.isinf(numbers), "is infinite")
         self._lowest, self._highest = numbers.min(), numbers.max()
         try:
-            with np.errstate(all="ignore"):
-                terms = model_matrix(parsed.formula, table, context=_FUNCTIONS, na_action="ignore")
-        except (FormulaicError, ValueError, TypeError) as error:
-            raise InputError(f"Cannot evaluate the formula {formula!r}: {error}") from None
-        self._spec, self.terms = terms.model_spec, list(terms.columns)
-        self._refuse_gaps(~np.isfinite(terms.astype(float)), "is not a finite number")
+            with (
+                np.errstate(all="ignore"),
+                warnings.catch_warnings(action="error", category=DataMismatchWarning),
+            ):
+                terms = model_matrix(
+                    parsed.formula, self._aliased(table), context=_FUNCTIONS, na_action="ignore"
+                )
+        except DataMismatchWarning:
+            raise InputError(f"levels= in {formula!r} must list every level that a {row} has.") from None
+        except (FormulaicError, ValueError, TypeError, IndexError) as error:
+            raise InputError(
+                f"Cannot evaluate the formula {formula!r}: {parsed.as_written(str(error))}"
+            ) from None
+        self._spec, self.terms = terms.model_spec, [parsed.as_written(term) for term in terms.columns]
+        self._refuse_gaps(
+            ~np.isfinite(terms.astype(float)).set_axis(self.terms, axis=1), "is not a finite number"
+        )
         self.term_covariates, plain = [], []
         for term, indices in self._spec.term_indices.items():
             names = frozenset().union(*(parsed.columns[factor.expr] for factor in term.factors))
@@ -96,7 +109,8 @@ class Design:
         matrix = np.full((len(table), len(self.terms)), np.nan)
         if usable.any():
             with np.errstate(all="ignore"):
-                raw = self._spec.get_model_matrix(table[usable].reset_index(drop=True), context=_FUNCTIONS)
+                rows = self._aliased(table[usable].reset_index(drop=True))
+                raw = self._spec.get_model_matrix(rows, context=_FUNCTIONS)
                 matrix[usable] = raw.to_numpy(dtype=float) @ self.to_user_units
         matrix[~np.isfinite(matrix).all(axis=1)] = np.nan
         return matrix
@@ -107,6 +121,9 @@ class Design:
         # A raster in single precision must not put a surveyed extreme outside the survey.
         slack = 1e-6 * np.maximum(self._lowest.abs(), self._highest.abs())
         return (numbers.lt(self._lowest - slack) | numbers.gt(self._highest + slack)).any(axis=1).to_numpy()
+
+    def _aliased(self, table: pd.DataFrame) -> pd.DataFrame:
+        return table.assign(**{alias: table[name] for alias, name in self._aliases.items()})
 
     def _typed(self, table: pd.DataFrame) -> pd.DataFrame:
         """Numbers as floats, whose squares cannot overflow, and categories with their fitted levels."""
@@ -124,7 +141,7 @@ class Design:
                 typed[name] = pd.to_numeric(values, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
                 if len(text := values[np.isnan(typed[name]) & values.notna()]):
                     raise InputError(
-                        f"{self._column.capitalize()} {name!r} must be a number, not {listed(text)}."
+                        f"{self._column.capitalize()} {name!r} must be a number, not {listed(text.unique())}."
                     )
         return pd.DataFrame(typed, index=table.index)
 
@@ -144,7 +161,7 @@ class Design:
         for name in bad.columns[bad.any()]:
             raise InputError(
                 f"{self._column.capitalize()} {name!r} {problem} for {self._row} "
-                f"{listed(bad.index[bad[name]])}. Correct it, or leave that {self._row} or the {self._column} out."
+                f"{listed(bad.index[bad[name]])}. Correct it, or leave it out."
             )
 
     def _standardiser(self, raw: np.ndarray, plain: list[bool]) -> np.ndarray:
@@ -162,7 +179,7 @@ class Design:
             standard[:, term] = rest / rest.std()
             result[:, term] = (result[:, term] - result[:, simpler] @ weights) / rest.std()
         left = np.abs(np.diag(np.linalg.qr(standard[:, order], mode="r"))) / np.sqrt(len(raw))
-        for done in np.flatnonzero(left < _COLLINEAR):
+        for done in np.flatnonzero(left < _COLLINEAR).tolist():
             raise self._collinear(order[done], standard, standard[:, order[done]], order[:done])
         return result
 

@@ -5,13 +5,13 @@ part has been found on the lists here.
 """
 
 import ast
+import re
 from dataclasses import dataclass, field
 
 from formulaic import Formula, SimpleFormula
 from formulaic.errors import FormulaicError
 from formulaic.parser.algos import tokenize
-from formulaic.parser.types import Factor
-from formulaic.utils.code import sanitize_variable_names
+from formulaic.parser.types import Factor, Token
 
 from jsdm.errors import InputError, listed
 
@@ -33,6 +33,14 @@ class Parsed:
     """Columns wrapped in `C()`."""
     numbers: set[str] = field(default_factory=set)
     """Columns used in arithmetic."""
+    aliases: dict[str, str] = field(default_factory=dict)
+    """The column behind each plain name that stands for one in backticks."""
+
+    def as_written(self, text: str) -> str:
+        """A term or a message, with the columns' own names."""
+        for alias, name in self.aliases.items():
+            text = text.replace(alias, f"`{name}`")
+        return text
 
 
 def parse(text: str) -> Parsed:
@@ -42,22 +50,45 @@ def parse(text: str) -> Parsed:
             f"A formula is text, such as '~ elevation + habitat', up to {_LONGEST:,} characters."
         )
     try:
-        _refuse_powers(text)
-        formula = Formula(text)
+        _refuse_shorthand(text)
+        plain, aliases = _without_backticks(text)
+        formula = Formula(plain)
         if not isinstance(formula, SimpleFormula):
-            raise InputError(f"Write {text!r} as '~ a + b', with no response and no '|'.")
-        parsed = Parsed(formula)
+            raise InputError(f"Write {text!r} as '~ a + b', with no response.")
+        parsed = Parsed(formula, aliases=aliases)
         for factor in (factor for term in formula for factor in term.factors):
             parsed.columns[factor.expr] = _columns(factor, parsed)
-    except (FormulaicError, SyntaxError, RecursionError) as error:
+    except (FormulaicError, SyntaxError, IndexError, RecursionError) as error:
         raise InputError(f"Cannot read the formula {text!r}: {str(error).splitlines()[0]}") from None
     if "1" not in parsed.columns:
         raise InputError(f"The formula {text!r} needs its intercept: remove the '0' or '- 1'.")
     return parsed
 
 
-def _refuse_powers(text: str) -> None:
+def _without_backticks(text: str) -> tuple[str, dict[str, str]]:
+    """Give each quoted column inside a function a plain name of its own.
+
+    formulaic would call `a b` and `a.b` the same, or name one at random and so lose a `poly`'s fitted basis.
+    """
+    alias_of: dict[str, str] = {}
+
+    def alias(found: re.Match[str]) -> str:
+        return alias_of.setdefault(found[1], f"_quoted{len(alias_of)}_")
+
+    for token in list(tokenize(text)):
+        if token.kind is Token.Kind.PYTHON:
+            text = text.replace(token.token, re.sub("`([^`]+)`", alias, token.token))
+    return text, {plain: name for name, plain in alias_of.items()}
+
+
+def _refuse_shorthand(text: str) -> None:
     tokens = [token.token for token in tokenize(text)]
+    if "." in tokens:
+        raise InputError("Name each covariate in the formula, as in '~ elevation + habitat', and not '.'.")
+    if "|" in tokens:
+        raise InputError(
+            "A formula takes no '|'. For a random effect, add jsdm.Group(column) to the effects."
+        )
     for before, sign, power in zip(tokens, tokens[1:], tokens[2:], strict=False):
         if sign in ("**", "^") and before != ")":
             raise InputError(
@@ -70,23 +101,27 @@ def _refuse_powers(text: str) -> None:
 def _columns(factor: Factor, parsed: Parsed) -> set[str]:
     if factor.eval_method is not Factor.EvalMethod.PYTHON:
         return {factor.expr} if factor.eval_method is Factor.EvalMethod.LOOKUP else set()
-    aliases: dict[str, str] = {}
-    code = sanitize_variable_names(factor.expr, {}, aliases)
-    return _Checker(parsed, aliases).columns(ast.parse(code, mode="eval").body, parsed.numbers)
+    tree = ast.parse(factor.expr, mode="eval").body
+    # formulaic pastes a call's text between double quotes into code, and rewrites what is between backticks.
+    if set('"`') & set(ast.unparse(tree)):
+        raise InputError(
+            f"The text in {parsed.as_written(factor.expr)} cannot hold quotes. Rename that level."
+        )
+    return _Checker(parsed).columns(tree, parsed.numbers)
 
 
 @dataclass
 class _Checker:
     parsed: Parsed
-    aliases: dict[str, str]
 
     def columns(self, node: ast.expr, role: set[str]) -> set[str]:
         """The columns in an expression. A bare column is also added to `role`."""
         numbers = self.parsed.numbers
         match node:
             case ast.Name(id=name):
-                role.add(self.aliases.get(name, name))
-                return {self.aliases.get(name, name)}
+                column = self.parsed.aliases.get(name, name)
+                role.add(column)
+                return {column}
             case ast.Constant(value=int() | float()) | ast.Attribute(value=ast.Name(id="np"), attr="pi"):
                 return set()
             case ast.UnaryOp(operand=operand):
@@ -96,7 +131,8 @@ class _Checker:
             case ast.Compare(left=left, comparators=[right]):
                 return self.columns(left, numbers) | self.columns(right, numbers)
             case ast.BinOp(left=left, op=ast.BitXor(), right=right):
-                raise InputError(f"Write a power with two stars: {ast.unparse(left)}**{ast.unparse(right)}.")
+                power = self.parsed.as_written(f"{ast.unparse(left)}**{ast.unparse(right)}")
+                raise InputError(f"Write a power with two stars: {power}.")
             case ast.BinOp(left=left, op=op, right=right) if not isinstance(op, ast.LShift | ast.MatMult):
                 found = self.columns(left, numbers) | self.columns(right, numbers)
                 if found or not isinstance(op, ast.Pow):  # 9**9**9 would never finish
@@ -111,7 +147,8 @@ class _Checker:
                 if _plain_settings(node, skip=1):
                     return self.columns(first, numbers)
         raise InputError(
-            f"{ast.unparse(node)!r} is not allowed in a formula. Use columns, numbers, arithmetic and "
+            f"{self.parsed.as_written(ast.unparse(node))!r} is not allowed in a formula. "
+            "Use columns, numbers, arithmetic and "
             f"{listed(('C', *_TRANSFORMS, *MATH), 30)}, with at most {_MOST_COLUMNS} degrees of freedom. "
             "Put an unusual column name in `backticks`."
         )

@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator
 from jsdm.errors import InputError, listed
 from jsdm.plot.style import FADED, INK, NOTE, SMALL, Scale
 from jsdm.posterior.export import axes_of
-from jsdm.survey.lattice import find_lattice
+from jsdm.survey.lattice import find_lattice, unbroken
 
 _HATCH: dict[str, Any] = {"hatch": "///////", "fill": False, "edgecolor": INK, "hatch_linewidth": 0.28}
 
@@ -46,7 +46,7 @@ class Canvas:
         across, up = (np.asarray(each) for each in (x, y))
         self.sites = np.atleast_1d(survey.get("x", [])).astype(float), np.atleast_1d(survey.get("y", []))
         if self.degrees:
-            across = _unbroken(across)
+            across = unbroken(across)
             middle = np.nanmean(across)
             self.sites = (self.sites[0] - middle + 180) % 360 - 180 + middle, self.sites[1]
 
@@ -210,13 +210,6 @@ class Canvas:
 def _edges(centres: np.ndarray) -> np.ndarray:
     between = (centres[1:] + centres[:-1]) / 2
     return np.r_[2 * centres[0] - between[0], between, 2 * centres[-1] - between[-1]]
-
-
-def _unbroken(longitude: np.ndarray) -> np.ndarray:
-    """Longitudes that run on across the 180th meridian, or across 0, if the sites do."""
-    choices = longitude, longitude % 360, (longitude + 180) % 360 - 180
-    spans = [np.nanmax(each) - np.nanmin(each) for each in choices]
-    return choices[np.argmin(spans)] if min(spans) < 0.9 * spans[0] else longitude
 
 
 def _as_distance(value: float, _: Any) -> str:

@@ -14,8 +14,9 @@ from jsdm.errors import InputError, listed, require_known
 from jsdm.plot import style
 from jsdm.plot.canvas import Canvas
 from jsdm.plot.style import NEGLIGIBLE, NOTE, SMALL, TEXT, TITLE, Limits
+from jsdm.posterior.summary import STATS
 
-_MOST_PAIRS, _MOST_PANELS = 12, 24
+MOST_PAIRS, _MOST_PANELS = 12, 24
 _PAGE = 7.2  # inches: two columns of a journal
 _LINE = 9  # points, of a note under a title
 _FAINTEST = 0.05
@@ -62,12 +63,13 @@ def odds_ratio_map(
         Of shape (pair, 3), in the grid's coordinates. The figure is ``axes[0, 0].figure``.
     """
     style.summarised(surface, "odds_ratios")
-    if not isinstance(surface, xr.Dataset) or "log_odds_ratio" not in surface or "stat" not in surface.dims:
+    whole = surface.sizes.get("stat") == len(STATS)
+    if not isinstance(surface, xr.Dataset) or "log_odds_ratio" not in surface or not whole:
         raise InputError("Expected the whole result of odds_ratios. jsdm.plot.map draws other results.")
     if surface.attrs.get("kind") == "differences":
         raise InputError("These are differences from a baseline. Draw them with jsdm.plot.map.")
     pairs = style.by_item(surface)
-    _require_few(len(pairs), _MOST_PAIRS, "pairs")
+    _require_few(len(pairs), MOST_PAIRS, "pairs")
     surface = surface.compute()
     both = _joint_for(surface, surface if joint is None else joint)
     canvas = Canvas(surface, surface["p11"])

@@ -10,6 +10,8 @@ from jsdm.errors import InputError, listed, require_known
 from jsdm.kernels.conditioning import condition
 from jsdm.posterior.latent import Block, Which
 from jsdm.survey import Survey
+from jsdm.survey.labels import row_labels
+from jsdm.survey.values import as_list
 
 type Observed = pd.DataFrame | pd.Series | Mapping[str, Any] | Iterable[str] | str
 """Records by species and site, or the names of species whose records the grid or the survey holds."""
@@ -23,7 +25,7 @@ def observed_species(observed: Observed, survey: Survey) -> list[str]:
         isinstance(observed, np.ndarray) and observed.dtype.kind in "biuf"
     ):
         raise InputError("observed= must name its species, as in {'Aus bus': 1} or a DataFrame's columns.")
-    names = [observed] if isinstance(observed, str) else list(getattr(observed, "keys", lambda: observed)())
+    names = as_list(getattr(observed, "keys", lambda: observed)())
     require_known(names, survey.occurrences.columns, "species in observed=")
     if twice := list(pd.Index(names)[pd.Index(names).duplicated()]):
         raise InputError(f"observed= lists {listed(twice)} more than once.")
@@ -36,7 +38,8 @@ def records_at(values: Any, sites: pd.Index, name: str) -> np.ndarray:
         values = pd.Series(values)
     if isinstance(values, pd.Series) and not values.index.equals(sites):
         # Readers keep site ids as text, so 7 and "7" are one site.
-        labels, wanted = values.index.map(str), sites.map(str)
+        levels = pd.DataFrame({str(i): values.index.get_level_values(i) for i in range(values.index.nlevels)})
+        labels, wanted = row_labels(levels, list(levels), "site").map(str), sites.map(str)
         if len(twice := labels[labels.duplicated()].unique()):
             raise InputError(f"observed= has site {listed(twice)} more than once.")
         if len(lacking := wanted[~wanted.isin(labels)]):

@@ -17,6 +17,7 @@ from jsdm.posterior.latent import Block, Latent
 from jsdm.posterior.memory import require_memory
 from jsdm.posterior.summary import CI_PROB, STATS, check_ci_prob, summarise
 from jsdm.progress import progress_bar
+from jsdm.survey.values import as_list
 
 _TILE = 2**16  # pairs × draws that are worked on at once
 
@@ -61,9 +62,7 @@ def correlations(
     """
     check_ci_prob(ci_prob)
     latent = Latent(fit, (), species)
-    counted = (
-        list(latent.effects) if effect is None else [effect] if isinstance(effect, str) else list(effect)
-    )
+    counted = list(latent.effects) if effect is None else as_list(effect)
     require_known(counted, latent.effects, "effect")
     block = average_site(latent, [name for name in latent.effects if name not in counted])
     variance = latent.average_site().variance() if residual else _variance_of_effects(block, counted)

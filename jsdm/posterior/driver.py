@@ -18,6 +18,7 @@ from jsdm.posterior.memory import require_memory
 from jsdm.posterior.seeds import generator
 from jsdm.posterior.summary import CI_PROB, STATS, check_ci_prob
 from jsdm.survey.grid import Grid, spread
+from jsdm.survey.values import as_list
 
 
 class Options(TypedDict, total=False):
@@ -53,7 +54,9 @@ class Job:
         baseline: Any = None,
         cores: int | None = None,
         progress: bool = True,
+        **unknown: object,
     ) -> None:
+        require_known(unknown, sorted(Options.__optional_keys__), "option")
         check_ci_prob(ci_prob)
         self.cores = count_cores(cores)
         self.ci_prob, self.progress = ci_prob if summary else None, progress
@@ -62,10 +65,13 @@ class Job:
         self.grid = grids["grid"]
         if baseline is not None:
             grids["baseline"] = self.grid.matched(Grid.read(baseline, survey), "baseline=")
-        have = {*self.hold, *(name for each in grids.values() for name in each.data.variables)}
-        names = fit.specification.knowable(given, have)
-        # A gradient is at no place, so nothing is known there of the spatial effects.
-        if "gradient" in self.grid.data.attrs and isinstance(given, str) and given == "known":
+        have = {*self.hold, *(name for each in grids.values() for name in each.offered)}
+        asked, along = as_list(given), self.grid.data.attrs.get("gradient")
+        if along is not None:
+            # A gradient is at no place or time, even if the formula's other covariates include them.
+            have -= set(fit.specification.design.covariates) - {along, *self.hold}
+        names = fit.specification.knowable(asked, have)
+        if along is not None and asked == ["known"]:
             placed = survey.coordinates is not None and have.issuperset(survey.coordinates.columns)
             effects = fit.specification.effects
             names = [e.name for e in effects if e.name in names and (placed or not e.needs_coordinates)]

@@ -14,7 +14,7 @@ import xarray as xr
 from jsdm.errors import InputError, listed
 from jsdm.files import replacing
 from jsdm.posterior.memory import require_memory
-from jsdm.survey.lattice import even_steps, find_lattice
+from jsdm.survey.lattice import even_steps, find_lattice, unbroken
 from jsdm.survey.raster import GEOTIFF, NETCDF, ZARR, crs_of, from_extra, parse_crs
 
 _MOST_BANDS = 65_535
@@ -54,7 +54,7 @@ def to_table(result: xr.Dataset | xr.DataArray) -> pd.DataFrame:
     hidden = ["survey", "stat", *(name for name, values in data.coords.items() if "crs_wkt" in values.attrs)]
     flat = xr.Dataset({name: values.drop_vars(hidden, errors="ignore") for name, values in columns.items()})
     dims = sorted(flat.dims, key=lambda dim: dim not in ("pair", "species"))
-    table = flat.to_dataframe(dims).reset_index()
+    table = flat.to_dataframe(dims).reset_index() if dims else flat.expand_dims("row").to_dataframe()
     table = table[[*(name for name in table if name not in columns), *columns]]
     if len(set(dims) - {"pair", "species", "chain", "draw"}) > 1:
         table = table.dropna(how="all", subset=[name for name in columns if name != "extrapolated"])
@@ -82,6 +82,8 @@ def write_raster(result: xr.Dataset | xr.DataArray, path: str | PathLike) -> Non
     x, y = axes_of(data)
     if suffix not in ZARR and any(values.chunks for values in data.data_vars.values()):
         require_memory(2 * data.nbytes, "computed whole, with a working copy", "Write it to a .zarr store.")
+    if suffix in GEOTIFF and "survey" in data.coords and data["survey"].attrs.get("degrees"):
+        data = data.assign_coords({x: (data[x].dims, unbroken(data[x].to_numpy()))})
     data, crs = _over_axes(data, x, y), crs_of(data)
     if crs is not None:
         data = _with_crs(data, crs)
@@ -109,7 +111,8 @@ def as_dataset(result: Any) -> xr.Dataset:
     if isinstance(result, xr.DataArray):
         attrs, result = result.attrs, result.to_dataset(name=result.name or "value")
         companions = [name for name in ("prob_positive", "extrapolated") if name in result.coords]
-        return result.reset_coords(companions).assign_attrs(attrs)
+        # The main variable stays first, since a GIS shows a file's first band.
+        return result.reset_coords(companions)[[*result.data_vars, *companions]].assign_attrs(attrs)
     if not isinstance(result, xr.Dataset):
         raise InputError(f"Expected a result such as that of jsdm.predict, not a {type(result).__name__}.")
     return result

@@ -14,6 +14,7 @@ from jsdm.errors import InputError, listed, require_known
 from jsdm.kernels.latent import add_weighted, standardise
 from jsdm.model.effects.base import Fitted, Known, Rows, by_draw
 from jsdm.posterior.fit import Fit
+from jsdm.survey.values import as_list
 
 type Given = str | Iterable[str]
 """The effects whose values go into the mean: their names, or "known"."""
@@ -42,14 +43,12 @@ class Latent:
         if not isinstance(fit, Fit):
             raise InputError(f"Expected the Fit that Model.fit() returns, not a {type(fit).__name__}.")
         self.survey, self.design, effects = fit.survey, fit.specification.design, fit.specification.effects
-        asked = [given] if isinstance(given, str) else list(given or ())
-        require_known(asked, [*(effect.name for effect in effects), "known"], "effect in given=")
-        chosen = [e for e in effects if e.name in asked or ("known" in asked and e.part_of_known)]
-        self.given = tuple(effect.name for effect in chosen)
+        self.given = tuple(fit.specification.knowable(as_list(given), self.survey.sites.columns))
+        chosen = [effect for effect in effects if effect.name in self.given]
 
         self._draws, self.species = fit.draws, self.survey.occurrences.columns
         if species is not None:
-            names = list(dict.fromkeys([species] if isinstance(species, str) else species))
+            names = list(dict.fromkeys(as_list(species)))
             require_known(names, self.species, "species")
             if not names:
                 raise InputError("No species were named.")

@@ -189,7 +189,7 @@ def _named_pairs(pairs: Any) -> np.ndarray:
     entries = list(pairs) if isinstance(pairs, Iterable) and not isinstance(pairs, str) else [pairs]
     if not entries:
         raise InputError("No pairs were named.")
-    if len(entries) == 2 and all(isinstance(entry, str) for entry in entries):
+    if len(entries) == 2 and all(map(np.isscalar, entries)):
         entries = [entries]
     named: dict[tuple[str, ...], None] = {}
     for entry in entries:

@@ -111,7 +111,10 @@ def predict(
         return as_array(job.run(_Probability(wanted), "Predicting"), "probability")
     job = Job(fit, grid, given, [*wanted, *names], **options)
     quantity = _GivenOthers(wanted, job.latent.species.get_indexer(names))
-    records = _records(job, observed if hasattr(observed, "keys") else None, names)
+    by_species = (
+        {str(name): values for name, values in observed.items()} if hasattr(observed, "items") else None
+    )
+    records = _records(job, by_species, names)
     result = job.run(quantity, "Predicting", records=records, observed=listed(names, 3).replace("'", ""))
     return as_array(result, "probability")
 

@@ -178,7 +178,7 @@ def _as_frame(source: Any) -> pd.DataFrame:
         ).to_dataframe()
     try:
         if isinstance(source, dict):
-            return pd.DataFrame(source)
+            return pd.DataFrame([source] if all(map(np.isscalar, source.values())) else source)
         shape = np.shape(source)
     except ValueError as error:
         raise InputError("The rows or columns of the table are of unequal lengths.") from error

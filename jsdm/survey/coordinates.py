@@ -95,6 +95,8 @@ def locate(
     swapped = LATITUDE.fullmatch(x) and LONGITUDE.fullmatch(y)
     if found.spherical and swapped:
         raise InputError(f"Longitude comes first: give lonlat=({y!r}, {x!r}).")
+    if "north" in x.lower() and "east" in y.lower():
+        raise InputError(f"The easting comes first, as on a raster: give coords=({y!r}, {x!r}).")
     points = found.points(sites)
     if not found.spherical:
         if swapped:

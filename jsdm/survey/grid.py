@@ -10,9 +10,16 @@ import pandas as pd
 import xarray as xr
 
 from ..errors import InputError, listed, require_known, warn
+from .cells import read_cells
+from .labels import named_like
 from .raster import crs_of, find_axes, is_raster, read_raster, require_same_system
 from .survey import Survey
 from .tables import read_table
+from .values import is_number
+
+# A table's rows are called "site", and so may be a column of the model, such as a group of plots.
+_SITE_COLUMN = "site (column)"
+_MAP_ROWS = 100  # A shorter table may well be of a few distant sites.
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,7 @@ class Grid:
     crs : str or None
     surveyed : bool
         Whether the rows are the survey's own.
+    from_table : bool
     """
 
     data: xr.Dataset
@@ -37,6 +45,7 @@ class Grid:
     axes: tuple[str, str] | None
     crs: str | None
     surveyed: bool = False
+    from_table: bool = False
 
     @classmethod
     def read(cls, source: Any, survey: Survey) -> Self:
@@ -52,7 +61,7 @@ class Grid:
             dims = tuple(dict.fromkeys(str(dim) for layer in layers for dim in layer.dims))
             axes, crs = find_axes(data, dims, place), crs_of(data)
         else:
-            table = survey.sites if source is None else read_table(source)
+            table = _read_rows(source, survey)
             columns = {name: ("site", column.to_numpy()) for name, column in table.items() if name != "site"}
             data, dims = xr.Dataset(columns, {"site": table.index.to_numpy()}), ("site",)
             axes = place.columns if place and set(place.columns) <= set(columns) else None
@@ -61,10 +70,10 @@ class Grid:
             require_same_system(crs, axes, place)
         if place is not None and crs is None:
             crs = place.crs or ("EPSG:4326" if place.spherical else None)
-        grid = cls(data.set_coords(list(axes or ())), dims, axes, crs, source is None)
+        grid = cls(data.set_coords(list(axes or ())), dims, axes, crs, source is None, not is_raster(source))
         if not dims or not grid.size:
             raise InputError("The grid has no rows.")
-        if len(dims) > 1:
+        if len(dims) > 1 or grid.size >= _MAP_ROWS:
             grid._warn_if_elsewhere(survey)
         return grid
 
@@ -76,25 +85,33 @@ class Grid:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def offered(self) -> dict[str, str]:
+        """The names of the columns, each with its name in `data`. A table's labels are no column."""
+        names = [str(name) for name in self.data.variables if not (self.from_table and name == "site")]
+        return {"site" if name == _SITE_COLUMN else name: name for name in names}
+
     def columns(
         self, needed: Sequence[str], survey: Survey, hold: Mapping[str, Any]
     ) -> dict[str, xr.Variable]:
         """The needed columns under the survey's names, each over some of `dims`."""
         place = survey.coordinates
-        own_name = dict(zip(place.columns, self.axes, strict=True)) if place and self.axes else {}
+        own_name = self.offered | dict(
+            zip(place.columns, self.axes, strict=True) if place and self.axes else ()
+        )
         found = {}
         for name in needed:
             if name in hold:
                 found[name] = xr.Variable((), hold[name])
-            elif (own := own_name.get(name, name)) in self.data.variables:
-                found[name] = self.data.variables[own].to_base_variable()
+            elif name in own_name:
+                found[name] = self.data.variables[own_name[name]].to_base_variable()
         if missing := [name for name in needed if name not in found]:
             advice = f"Add it, or hold it at one value: hold={{{missing[0]!r}: ...}}."
             if place and missing[0] in place.columns:
                 advice = "Add the coordinates, or average over the spatial effects with given=()."
             raise InputError(
                 f"The grid has no column {listed(missing)}, which the model needs. "
-                f"It has {listed(self.data.variables) or 'none'}. {advice}"
+                f"It has {listed(self.offered) or 'none'}. {advice}"
             )
         return found
 
@@ -124,7 +141,9 @@ class Grid:
             ours, theirs = xr.broadcast(self.data[name], data[name])
             if not np.allclose(ours, theirs, rtol=2e-7, atol=0, equal_nan=True):
                 raise InputError(f"{what} must hold the same places as the grid, but its {name!r} differs.")
-        return replace(self, data=data, axes=other.axes and self.axes, surveyed=False)
+        return replace(
+            self, data=data, axes=other.axes and self.axes, surveyed=False, from_table=other.from_table
+        )
 
     def aligned(self, data: xr.Dataset, what: str) -> xr.Dataset:
         """`data` over this grid's dims, matched to it by label."""
@@ -161,6 +180,31 @@ class Grid:
                     "Are they in the same units?"
                 )
                 return
+
+
+def _read_rows(source: Any, survey: Survey) -> pd.DataFrame:
+    """A table, read in the light of the survey's columns."""
+    apart = {"site": _SITE_COLUMN} if "site" in survey.sites else {}
+    known = survey.sites.rename(columns=apart)
+    if source is None:
+        return known
+    cells = read_cells(source.rename(columns=apart) if isinstance(source, pd.DataFrame) else source)
+    if "site" not in cells.own_labels:
+        cells = replace(cells, table=cells.table.rename(columns=apart))
+    place = survey.coordinates
+    if place and cells.geometry and place.spherical == (cells.geometry[0] == "lon"):
+        axes = zip(place.columns, cells.geometry, strict=True)
+        shapes = {ours: cells.table[theirs] for ours, theirs in axes if ours not in cells.table}
+        cells = replace(cells, table=cells.table.assign(**shapes))
+    # Notes that no model reads must not be refused, nor categories that the survey has accepted.
+    read = ["", *cells.own_labels, *named_like(cells.table, "site"), *known, *survey.occurrences]
+    cells = replace(cells, table=cells.table.assign(**dict.fromkeys(cells.table.columns.difference(read), 0)))
+    words = [
+        name
+        for name, values in known.select_dtypes(["str", "category"]).items()
+        if any(isinstance(level, str) and not is_number(level) for level in values.unique())
+    ]
+    return read_table(cells, categorical=words)
 
 
 def with_surveyed_levels(table: pd.DataFrame, survey: Survey) -> pd.DataFrame:

@@ -9,9 +9,10 @@ import pandas as pd
 from ..errors import InputError, listed, warn
 from .cells import Cells, about
 from .community import Community
-from .labels import match, row_labels
+from .labels import match, require_unique, row_labels
 from .strays import is_total
 from .tables import label_columns, require_labels, typed_table
+from .values import read_column
 
 
 def join_sites(
@@ -69,6 +70,21 @@ def join_traits(species: pd.Index, traits: Cells, typing: dict[str, Any]) -> pd.
         table = typed_table(traits, label_columns(traits, "species", species), "species", **typing)
         found = _rows_for(species, table, "the traits", "Add their rows, or leave them out with drop=.")
     return table.iloc[found].set_axis(species)
+
+
+def rejoined(table: pd.DataFrame, wanted: pd.Index, name: str) -> pd.DataFrame:
+    """A copy of a survey's table, which its user may have changed, with these rows and the reader's types."""
+    if not table.index.equals(wanted):
+        table = table.set_axis(table.index.to_flat_index().rename(wanted.name))
+        table = table.iloc[_rows_for(wanted, table, name, "Make a new Survey from the changed tables.")]
+    table = table.set_axis(wanted).rename(columns=str)
+    require_unique(table.columns, f"columns in {name}", "Rename or drop them.")
+    typed = {
+        column: read_column(values, from_file=False, decimal=None, na=(), categorical=False).array
+        for column, values in table.items()
+        if values.dtype != "str"
+    }
+    return pd.DataFrame({column: typed.get(column, table[column].array) for column in table}, wanted)
 
 
 def _rows_for(wanted: pd.Index, table: pd.DataFrame, name: str, remedy: str) -> np.ndarray:

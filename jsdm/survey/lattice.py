@@ -51,3 +51,10 @@ def even_steps(values: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     return (
         (centres, positions[level_of]) if np.abs(centres[positions] - levels).max() <= _SLACK * step else None
     )
+
+
+def unbroken(longitude: np.ndarray) -> np.ndarray:
+    """Longitudes that run on across the 180th meridian, or across 0, if the sites do."""
+    choices = longitude, longitude % 360, (longitude + 180) % 360 - 180
+    spans = [np.nanmax(each) - np.nanmin(each) for each in choices]
+    return choices[np.argmin(spans)] if min(spans) < 0.9 * spans[0] else longitude

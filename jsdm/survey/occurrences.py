@@ -7,7 +7,7 @@ from typing import Any, Literal, Unpack
 import numpy as np
 import pandas as pd
 
-from ..errors import InputError, listed, require_known, warn
+from ..errors import InputError, listed, require_known, require_positive, warn
 from .cells import Cells, FileOptions, about, read_cells
 from .community import Community, Reading, pick_species
 from .labels import named_like
@@ -98,6 +98,7 @@ def read_community(source: Any, options: ReaderOptions, site_table: Cells | None
         if amounts.empty:
             raise InputError(f"The table has {len(amounts):,} sites and {amounts.shape[1]:,} species.")
         if least := options.get("min_presences"):
+            require_positive("min_presences", least)
             presences = (amounts > 0).sum()
             if presences.max() < least:
                 raise InputError(f"No species has min_presences={least}; the most is {presences.max():,}.")

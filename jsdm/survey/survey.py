@@ -1,5 +1,6 @@
 """A survey: occurrences, and what is known of their sites and species."""
 
+import copy
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -8,13 +9,13 @@ from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 import numpy as np
 import pandas as pd
 
-from ..errors import listed, require_known, warn
+from ..errors import InputError, listed, require_known, warn
 from .cells import read_cells
 from .coordinates import Coordinates, locate
-from .joining import join_sites, join_traits
+from .joining import join_sites, join_traits, rejoined
 from .occurrences import Names, ReaderOptions, file_options, read_community
 from .phylogeny import read_phylogeny
-from .tables import require_choice
+from .tables import require_choice, require_labels
 from .values import as_list
 
 if TYPE_CHECKING:
@@ -114,6 +115,30 @@ class Survey:
                     f"{len(names):,} species found at {where}: {listed(names, 20)}. The survey says nothing "
                     "of their associations; species= and min_presences= leave species out."
                 )
+
+    def checked_copy(self) -> Self:
+        """A copy that later changes leave alone. Tables that were changed are matched again, by label."""
+        sites = self.occurrences.index.rename("site")
+        species = self.occurrences.columns.astype("str").rename("species")
+        require_labels(sites)
+        require_labels(species)
+        if self.occurrences.empty or not (self.occurrences.isin([0, 1]) | self.occurrences.isna()).all(
+            axis=None
+        ):
+            raise InputError(
+                "survey.occurrences must hold 1, 0 or NaN. Make a new Survey from the changed table."
+            )
+        survey = copy.copy(self)
+        survey.occurrences = pd.DataFrame(
+            self.occurrences.astype(float).to_numpy(), sites, species, copy=True
+        )
+        survey.sites = rejoined(self.sites, sites, "survey.sites")
+        if self.traits is not None:
+            survey.traits = rejoined(self.traits, species, "survey.traits")
+        if self.phylogeny is not None:
+            require_known(species, self.phylogeny.index, "species in survey.phylogeny")
+            survey.phylogeny = self.phylogeny.loc[species, species].copy()
+        return survey
 
     def __repr__(self) -> str:
         cells, species = self.occurrences.to_numpy(), self.occurrences.columns

@@ -104,7 +104,7 @@ def read_column(
     if na:
         numbers = pd.to_numeric(pd.Series(list(na)), errors="coerce").dropna()
         column = column.mask(column.isin(numbers if column.dtype.kind in "iuf" else list(na)))
-    if from_file and column.dtype.kind in "if" and not categorical:
+    if column.dtype.kind in "if" and not categorical:
         _refuse_missing_codes(column)
     return column.astype("category") if categorical else column
 

@@ -99,3 +99,10 @@ def test_bad_input_writes_nothing(arguments, message, run):
     assert result.exit_code == 2
     assert message in result.stderr.partition("Error: ")[2]
     assert sorted(file.name for file in Path().iterdir()) == ["grid.csv", "grid.tif"]
+
+
+def test_too_many_pairs_for_one_figure_are_refused_before_anything_is_written(run):
+    result = run("--strongest", "13", "--out", "all.csv", "--out", "all.png")
+    assert result.exit_code == 2
+    assert "Give a folder as --out" in result.stderr
+    assert not Path("all.csv").exists()

@@ -191,3 +191,40 @@ def test_priors_are_printed_and_can_be_changed():
     for text in ("Normal(0, 7)", "HalfNormal(0.25)", "from 3 to 70", "factors=2", "~ rain"):
         assert text in repr(changed)
     assert changed.to_pymc()["community_mean"].owner.inputs[-1].eval(mode="FAST_COMPILE") == 7
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "~ poly(`a b`, 2) + poly(`a.b`, 2) + poly(a_b, 2)",
+        "~ I(`a b` * scale(`a b`)) + `a.b`",
+        "~ poly(`area m²`, 2) + log(`class`)",
+    ],
+)
+def test_quoted_columns_keep_their_own_fitted_bases(formula):
+    plain = {"a b": "p", "a.b": "q", "a_b": "r", "area m²": "s", "class": "t"}
+    table = pd.DataFrame(np.random.default_rng(0).gamma(2, size=(30, 5)), columns=list(plain))
+    before = np.random.get_state()[1:3]  # noqa: NPY002
+    design = Design(formula, table)
+    for name, letter in plain.items():
+        formula = formula.replace(f"`{name}`", letter).replace(name, letter)
+    np.testing.assert_allclose(design.matrix, Design(formula, table.rename(columns=plain)).matrix)
+    np.testing.assert_allclose(design.transform(table[:9]), design.matrix[:9])
+    np.testing.assert_equal(np.random.get_state()[1:3], before)  # noqa: NPY002
+    assert any(f"(`{name}`" in design.terms[1] for name in plain)
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("~ C(kind, levels=['a', 'b'])", "must list every level"),
+        ("~ C(kind, levels=['a', 'b', 'c\"'])", "cannot hold quotes"),
+        ("~ .", "Name each covariate"),
+        ("~ (1 | kind)", "add jsdm.Group"),
+        ("~ log(``)", "Cannot read the formula"),
+        ("~ C(kind, 3)", "Cannot evaluate the formula"),
+    ],
+)
+def test_formulas_that_formulaic_would_misread_are_refused(formula, message):
+    with pytest.raises(jsdm.InputError, match=message):
+        Design(formula, pd.DataFrame({"kind": list("abcabc")}))

@@ -117,7 +117,7 @@ def test_a_dataframe_keeps_its_meaning():
         {
             "cover": pd.Categorical(["low", "high"], ["low", "mid", "high"], ordered=True),
             "observer": ["1", "2"],
-            "depth": [-9999.0, 3.0],
+            "depth": [-99.0, 3.0],
         },
         index=pd.Index([5, 5], name="site"),
     )

@@ -275,3 +275,50 @@ def test_shipped_data():
         Survey(survey.occurrences, tree=datasets.folder() / "alpine_plants" / "tree.nwk")
     finches = datasets.finches()
     assert (finches.shape, finches.sum(axis=None)) == ((17, 13), 122)
+
+
+@pytest.fixture
+def changeable():
+    index = pd.Index(list("pqrs"), name="site")
+    occurrences = pd.DataFrame({"a": [1, 0, 1, 0], "b": [0, 0, 1, 1]}, index)
+    traits = pd.DataFrame({"mass": [1.0, 2.0]}, ["a", "b"])
+    return Survey(occurrences, pd.DataFrame({"depth": [4.0, 3, 2, 1]}, index), traits=traits)
+
+
+def test_a_checked_copy_is_safe_from_later_changes(changeable):
+    kept = changeable.checked_copy()
+    assert kept.to_datatree().identical(changeable.to_datatree())
+    changeable.sites.iloc[0, 0], changeable.occurrences.iloc[0, 0], changeable.traits.iloc[0, 0] = 9, 0, 9
+    assert (kept.sites.iloc[0, 0], kept.occurrences.iloc[0, 0], kept.traits.iloc[0, 0]) == (4, 1, 1)
+
+
+def test_changed_tables_are_matched_by_label_and_can_be_saved(changeable):
+    changeable.sites = changeable.sites.sort_values("depth")
+    changeable.sites["band"] = pd.cut(changeable.sites["depth"], [0, 2, 4])
+    changeable.occurrences = changeable.occurrences[["b"]]
+    restored = Survey.from_datatree(changeable.checked_copy().to_datatree())
+    assert list(restored.sites["depth"]) == [4, 3, 2, 1]
+    assert list(restored.sites["band"]) == ["(2, 4]", "(2, 4]", "(0, 2]", "(0, 2]"]
+    assert list(restored.traits["mass"]) == [2]
+
+
+def test_changes_that_break_a_survey_are_refused(changeable):
+    changeable.sites = changeable.sites.drop("q")
+    with pytest.raises(InputError, match=r"no row in survey\.sites for 1 of 4 site labels: 'q'"):
+        changeable.checked_copy()
+    changeable.occurrences *= 3
+    with pytest.raises(InputError, match="must hold 1, 0 or NaN"):
+        changeable.checked_copy()
+
+
+def test_a_missing_value_code_is_refused_in_a_dataframe_too(changeable):
+    sites = changeable.sites.replace(3, -9999)
+    with pytest.raises(InputError, match="'depth' has -9999 for 'q'"):
+        Survey(changeable.occurrences, sites)
+    assert Survey(changeable.occurrences, sites, na=-9999).sites["depth"].isna().sum() == 1
+
+
+def test_a_northing_before_the_easting_is_refused(changeable):
+    sites = changeable.sites.assign(Northing=[1, 2, 3, 4], Easting=[4, 1, 2, 3])
+    with pytest.raises(InputError, match=r"give coords=\('Easting', 'Northing'\)"):
+        Survey(changeable.occurrences, sites, coords=("Northing", "Easting"))
