@@ -130,13 +130,20 @@ class Design:
         typed: dict[str, Any] = {}
         for name, values in table.items():
             if name in self.levels:
-                codes = self.levels[name].get_indexer(values)
+                levels = self.levels[name]
+                # A raster holds True and False as 1 and 0.
+                coded = levels.dtype == bool and values.dtype.kind in "iuf"
+                codes = (levels.astype(int) if coded else levels).get_indexer(values)
                 if len(unseen := values[(codes < 0) & values.notna()].unique()):
                     raise InputError(
                         f"{self._column.capitalize()} {name!r} has the level {listed(unseen)}, which no "
-                        f"surveyed {self._row} has. Make it missing, or one of {listed(self.levels[name])}."
+                        f"surveyed {self._row} has. Make it missing, or one of {listed(levels)}."
                     )
-                typed[name] = pd.Categorical.from_codes(codes, self.levels[name])
+                typed[name] = pd.Categorical.from_codes(codes, levels)
+            elif values.dtype.kind in "mM":
+                raise InputError(
+                    f"{self._column.capitalize()} {name!r} must be a number, not a date or time."
+                )
             else:
                 typed[name] = pd.to_numeric(values, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
                 if len(text := values[np.isnan(typed[name]) & values.notna()]):

@@ -228,3 +228,11 @@ def test_quoted_columns_keep_their_own_fitted_bases(formula):
 def test_formulas_that_formulaic_would_misread_are_refused(formula, message):
     with pytest.raises(jsdm.InputError, match=message):
         Design(formula, pd.DataFrame({"kind": list("abcabc")}))
+
+
+def test_new_rows_may_code_booleans_as_numbers_but_not_numbers_as_dates():
+    table = pd.DataFrame({"grazed": [True, False, False, True], "day": [1, 2, 4, 9]})
+    design = Design("~ C(grazed) + day", table)
+    np.testing.assert_allclose(design.transform(table.astype(float)), design.matrix)
+    with pytest.raises(jsdm.InputError, match="'day' must be a number, not a date"):
+        design.transform(table.assign(day=pd.Timestamp("2020-06-01")))
