@@ -1,4 +1,4 @@
-"""jsdm's default model written in plain PyMC: a dense Gaussian process, no custom Op, no special coordinates."""
+"""jsdm's default model in plain PyMC: a dense Gaussian process, no custom Op and no special coordinates."""
 
 import numpy as np
 import pymc as pm
@@ -34,13 +34,12 @@ def plain_model(model: jsdm.Model, *, centred: bool = True) -> pm.Model:
     with pm.Model() as plain:
         mean = pm.Normal("community_mean", 0, 2, shape=len(intercept))
         spread = pm.LogNormal("spread", np.log(np.where(intercept, 1, 0.5)), np.where(intercept, 0.4, 0.75))
-        latent = design @ normal("coefficients", mean[:, None], spread[:, None], len(intercept))
 
-        position = pm.Beta("spatial_position", 3, 5, shape=spatial.factors)
+        position = pm.Beta("spatial_position", 4, 4, shape=spatial.factors)
         ranges = spatial.range[0] * (spatial.range[1] / spatial.range[0]) ** position
         fields = pt.stack([field(factor, ranges[factor]) for factor in range(spatial.factors)], axis=1)
         loadings = normal("spatial_loadings", 0, pm.HalfNormal("spatial_scale"), spatial.factors)
-        latent += fields[cdist(points, places).argmin(1)] @ loadings
+        latent = fields[cdist(points, places).argmin(1)] @ loadings
 
         power = np.exp(layout["patches_log_power"].to_numpy()) ** pm.Beta("patches_decay", 2, 2)
         sd = pm.HalfNormal("patches_scale") * pt.sqrt(power / power.sum())
@@ -50,5 +49,7 @@ def plain_model(model: jsdm.Model, *, centred: bool = True) -> pm.Model:
 
         factors = pm.Normal("local_factors", shape=(local.factors, n_sites))
         latent += factors.T @ normal("local_loadings", 0, pm.HalfNormal("local_scale"), local.factors)
+        expected = mean[:, None] - intercept[:, None] * latent.mean(0)
+        latent += design @ normal("coefficients", expected, spread[:, None], len(intercept))
         pm.Potential("occurrences", pm.logcdf(pm.Normal.dist(), (2 * records - 1) * latent).sum())
     return plain

@@ -69,6 +69,7 @@ class Store:
 
     def statistics(self) -> xr.Dataset:
         """The kept draws' statistics. `diverging` covers every transition since the draw before."""
+        kept: dict[str, np.ndarray]
         kept = {name: values[:, : self.count].copy() for name, values in self._statistics.items()}
         kept |= {
             name: kept[name].astype(int) for name in ("n_steps", "tree_depth", "divergences", "transitions")

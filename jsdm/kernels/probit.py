@@ -5,19 +5,19 @@ The work is in float32 and branch-free, so that it vectorises. A cell's log prob
 """
 
 from collections.abc import Callable
-from typing import Any
 
+import numba
 import numpy as np
-from numba.core import types
-from numba.extending import intrinsic
 from scipy.special import erfcx
 
 from jsdm.kernels.jit import inlined, vectorised
+from jsdm.kernels.simd import reinterpret
 
 UNSURVEYED = -1
 """Beside 0 and 1, the code of a cell that is left out of the likelihood."""
 
-f32, i32 = np.float32, np.int32
+f32 = np.float32
+i32 = np.int32
 
 _KNEE = 2.5  # the tail is a polynomial in t = knee / (knee + |z|)
 _CELLS_IN_CACHE = 24_000
@@ -32,15 +32,7 @@ def _polynomial(function: Callable, low: float, high: float, degree: int) -> np.
 _TAIL = _polynomial(lambda u: erfcx(_KNEE * (1 + u) / (1 - u) / np.sqrt(2)) / (1 - u), -1, 1, 10)
 _EXP2 = _polynomial(np.exp2, -0.5, 0.5, 5)
 _LOG1P = _polynomial(lambda u: np.log1p(u) / u, -0.3, 0.42, 7)
-
-
-@intrinsic
-def _bits(context: Any, value: Any) -> Any:
-    """An int32 read as a float32, or the reverse."""
-    other = types.int32 if value == types.float32 else types.float32
-    return other(value), lambda target, builder, _, args: builder.bitcast(
-        args[0], target.get_value_type(other)
-    )
+_bits, _from_bits = reinterpret(numba.float32, numba.int32), reinterpret(numba.int32, numba.float32)
 
 
 @inlined
@@ -56,13 +48,13 @@ def _exp(x: f32) -> f32:
     # The floor keeps later products clear of subnormal numbers, which are slow.
     power = max(x * f32(1 / np.log(2)), f32(-60))
     whole = np.floor(power + f32(0.5))
-    return _horner(_EXP2, power - whole) * _bits(i32((i32(whole) + 127) << 23))
+    return _horner(_EXP2, power - whole) * _from_bits(i32((i32(whole) + 127) << 23))
 
 
 @inlined
 def _log(x: f32) -> f32:
     exponent = i32(i32(_bits(x) - 0x3F3504F3) >> 23)  # the bits of sqrt(1/2)
-    rest = _bits(i32(_bits(x) - (exponent << 23))) - f32(1)
+    rest = _from_bits(i32(_bits(x) - (exponent << 23))) - f32(1)
     return _horner(_LOG1P, rest) * rest + f32(exponent) * f32(np.log(2))
 
 

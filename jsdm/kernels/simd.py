@@ -70,15 +70,17 @@ def _align_stack(_context: Any) -> Any:
 align_stack: Callable[..., None] = intrinsic(_align_stack)
 
 
-def _reinterpret(source: Any, target: Any) -> Callable[..., Any]:
+def reinterpret(source: Any, target: Any) -> Callable[..., Any]:
+    """Make a step that reads a number's bits as another type of the same size."""
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.bitcast(arguments[0], context.get_value_type(target))
 
     return intrinsic(lambda _context, value: (target(source), emit))
 
 
-_bits = _reinterpret(numba.float64, numba.int64)
-_from_bits = _reinterpret(numba.int64, numba.float64)
+_bits = reinterpret(numba.float64, numba.int64)
+_from_bits = reinterpret(numba.int64, numba.float64)
 _exp_series = polynomial([1 / math.factorial(power) for power in range(13)])
 _atanh_series = polynomial([2 / (2 * power + 1) for power in range(10)])
 

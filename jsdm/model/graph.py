@@ -68,7 +68,9 @@ def _coefficients(
     family: Callable[..., TensorVariable] = variables.coefficients
     if specification.phylogeny:
         correlation = np.asarray(specification.survey.phylogeny)
-        family = partial(related_coefficients, correlation=correlation, priors=priors, pilot=pilot)
+        family = partial(
+            related_coefficients, community_mean=mean, correlation=correlation, priors=priors, pilot=pilot
+        )
     # The prior is on a species' mean over the sites, effects included. On the bare intercept, it would push a
     # factor's mean far from 0 to mimic differences in prevalence, and the covariates alone would mispredict.
     level = shift * data("is_intercept", intercept.astype(float))[:, None]

@@ -13,7 +13,7 @@ from pytensor.graph import Apply, Op, Variable
 from pytensor.link.numba.cache import compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 
-from jsdm.kernels import centring, field, jit, probit
+from jsdm.kernels import centring, field, jit, probit, simd
 
 _MODULES = {"centring": centring, "field": field, "probit": probit}
 
@@ -77,7 +77,7 @@ class Map(Kernel):
 @cache
 def _version() -> int:
     """PyTensor keys its disk cache on an Op's properties, which do not change when a kernel does."""
-    files = [__file__, jit.__file__, *(module.__file__ for module in _MODULES.values())]
+    files = [__file__, jit.__file__, simd.__file__, *(module.__file__ for module in _MODULES.values())]
     return int(hashlib.sha256(b"".join(Path(str(file)).read_bytes() for file in files)).hexdigest(), 16)
 
 

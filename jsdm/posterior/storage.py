@@ -42,7 +42,7 @@ def read(path: str | PathLike) -> tuple[Specification, xr.DataTree]:
                     f"{name} has format {found}, and this jsdm reads up to {FORMAT}. Upgrade jsdm."
                 )
             tree = lazy.load()
-        survey = Survey.from_datatree(tree["survey"])
+        survey = Survey.from_datatree(tree.children["survey"])
         settings = json.loads(tree.attrs["jsdm_model"])
         specification = Specification.restore(survey, tree["layout"].to_dataset(), settings)
     except FileNotFoundError:

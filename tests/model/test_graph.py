@@ -85,8 +85,11 @@ def test_prior_predictive_draws_follow_the_priors(model):
     with model.to_pymc():
         drawn = pm.sample_prior_predictive(count, random_seed=0, compile_kwargs=PYTHON)
     prior = drawn["prior"]
+    fit = jsdm.Fit.from_draws(model.specification, prior.to_dataset())
+    level = jsdm.latent_means(fit, given=["known", "local"], summary=False).mean("site")
+    coefficients = prior["coefficients"].where(prior["term"] != "Intercept", level)
     standard = {
-        "coefficients": (prior["coefficients"] - prior["community_mean"]) / prior["spread"],
+        "coefficients": (coefficients - prior["community_mean"]) / prior["spread"],
         "loadings": prior["spatial_loadings"] / prior["spatial_scale"],
         "fields": prior["spatial_factors"],
     }

@@ -99,7 +99,7 @@ class CorrelatedEffect(FactorEffect):
         pm.modelcontext(None).add_coord(label("place"), range(len(places)))
         shape = variables.data(label("range_shape"), self.range_shape)
         position = variables.starting_at(
-            0.4, pm.Beta(label("position"), shape[0], shape[1], dims=self._factor_dim())
+            0.5, pm.Beta(label("position"), shape[0], shape[1], dims=self._factor_dim())
         )
 
         # The records fix a field's roughness, and a longer range with larger loadings is just as rough.

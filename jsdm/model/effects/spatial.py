@@ -26,8 +26,8 @@ class Spatial(CorrelatedEffect):
         The shortest and longest range, in the coordinates' units, or in km for degrees. By default the
         median distance between neighbouring places, and a third of the survey's extent.
     range_shape : (float, float)
-        The beta prior of each log range between those bounds. The default leans to short ranges, because a
-        field that hardly varies over the survey mimics the intercepts and inflates correlations.
+        The beta prior of each log range between those bounds. A flatter one lets the ranges split into a
+        short and a long class, between which the chains seldom move a factor.
     scale : float
         The scale of the half-normal prior on the loadings' standard deviation.
     """
@@ -37,7 +37,7 @@ class Spatial(CorrelatedEffect):
     kernel: str = "exponential"
     neighbours: int = 10
     range: tuple[float, float] | None = None
-    range_shape: tuple[float, float] = (3.0, 5.0)
+    range_shape: tuple[float, float] = (4.0, 4.0)
     scale: float = 1.0
 
     needs_coordinates = True
