@@ -108,7 +108,7 @@ class Model:
         cores = count_cores(cores)
         seed, draws = (None if number is None else int(number) for number in (seed, draws))
         request = Request(seed, int(chains), draws, int(tune), float(target_accept))
-        if checkpoint is not None and Path(checkpoint).exists():
+        if checkpoint is not None and Path(checkpoint).expanduser().exists():
             run = Run.continuing(*self._own_checkpoint(checkpoint, request))
         else:
             run = Run(self.specification, request)
@@ -119,7 +119,7 @@ class Model:
         before = saved.settings() | asdict(saved_request(idata))
         now = self.specification.settings() | asdict(request)
         differing = [name for name in now if now[name] != before[name]]
-        if not saved.survey.to_datatree().equals(self.survey.to_datatree()):
+        if not saved.survey.to_datatree().identical(self.survey.to_datatree()):
             differing = ["survey"]
         if differing:
             raise InputError(

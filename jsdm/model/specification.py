@@ -43,6 +43,7 @@ class Specification:
         """Check the user's choices, and fill in the defaults."""
         if not isinstance(survey, Survey):
             raise InputError(f"A model needs a jsdm.Survey, not a {type(survey).__name__}.")
+        survey = survey.checked_copy()
         if priors is not None and not isinstance(priors, Priors):
             raise InputError(f"priors= takes a jsdm.Priors, not a {type(priors).__name__}.")
         if not isinstance(phylogeny, bool | None):
@@ -96,8 +97,8 @@ class Specification:
     def restore(cls, survey: Survey, layout: xr.Dataset, settings: dict[str, Any]) -> Self:
         """The specification that had these `settings`."""
         design = Design(settings["formula"], survey.sites)
-        traits = trait_design(survey, settings.get("trait_formula", "~ 1"))
-        for rebuilt, terms in (design, settings["terms"]), (traits, settings.get("trait_terms")):
+        traits = trait_design(survey, settings["trait_formula"])
+        for rebuilt, terms in (design, settings["terms"]), (traits, settings["trait_terms"]):
             if rebuilt and rebuilt.terms != terms:
                 raise InputError(f"The formula now gives {listed(rebuilt.terms)}, not {listed(terms)}.")
         require_known([saved["kind"] for saved in settings["effects"]], KINDS, "effect")
@@ -106,7 +107,7 @@ class Specification:
             for saved in settings["effects"]
         )
         priors = Priors(**settings["priors"])
-        return cls(survey, design, effects, layout, priors, traits, settings.get("phylogeny", False))
+        return cls(survey, design, effects, layout, priors, traits, settings["phylogeny"])
 
     def describe(self) -> str:
         """The model and its priors, for people."""
