@@ -23,7 +23,7 @@ def build(specification: Specification) -> pm.Model:
     records = survey.occurrences.to_numpy()
     pilot = run_pilot(design.matrix, records)
     coords = {"site": survey.occurrences.index, "species": survey.occurrences.columns, "term": design.terms}
-    with pm.Model(coords=coords) as model:
+    with pm.Model(coords=coords, model=None) as model:  # never nested in the caller's own
         parts = [effect.build(survey, specification.layout, pilot) for effect in specification.effects]
         bases = [part for part in parts if isinstance(part.values, np.ndarray)]
         random = [part for part in parts if not isinstance(part.values, np.ndarray)]
