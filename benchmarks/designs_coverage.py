@@ -38,6 +38,7 @@ def below_truth(rng: np.random.Generator) -> dict[str, float]:
     beta = rng.normal(0, PRIORS.mean_sd, (2, 1)) + np.outer(effects, mass) + rest
     over_time = rng.multivariate_normal(np.zeros(len(years)), np.exp(-abs(years[:, None] - years) / reach))
     factors = np.c_[rng.normal(size=15)[transect], rng.normal(size=5)[observer], over_time[when]]
+    factors -= factors.mean(0)  # the intercept's prior is on a species' mean over the sites
     latent = beta[0] + np.outer(rain, beta[1]) + factors * scales @ rng.normal(size=(3, SPECIES))
     records = pd.DataFrame(1.0 * (latent + rng.normal(size=latent.shape) > 0), columns=names)
 

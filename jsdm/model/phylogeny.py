@@ -63,6 +63,7 @@ def related_coefficients(
     stretch: TensorVariable,
     *information: TensorVariable,
     dims: tuple[str, str],
+    community_mean: TensorVariable,
     correlation: np.ndarray,
     priors: Priors,
     pilot: Pilot,
@@ -78,7 +79,7 @@ def related_coefficients(
     per_witness = 1 / (data("tree_shares", vectors.sum(0) ** 2 / len(values)) / variances).sum()
     exposure = spread**2 * data("term_information", np.median(pilot.coupling.diagonal(), axis=0))
     followed = (1 + exposure) / (1 + per_witness * exposure)
-    wandered = mean.mean(1) - data("pilot_mean", pilot.mean) * stretch.mean()
+    wandered = community_mean - data("pilot_mean", pilot.mean) * stretch.mean()
     centre = mean - ((1 - followed) * wandered)[:, None]
     # At the geometric mean of the spreads, the signal leaves the volume of the coordinates alone.
     width = spread * pt.exp(pt.log(variances).mean() / 2)

@@ -123,6 +123,8 @@ class Specification:
                 "  expected coefficient = community mean + standardised traits · their effects",
                 f"  effect ~ Normal(0, {self.priors.trait_sd:g})",
             ]
+        elif self.survey.traits is not None:
+            lines.append("Traits: not used, unless trait_formula= names them")
         if self.phylogeny:
             lines += [
                 "Phylogeny: two species' coefficients correlate by signal × their shared history",

@@ -10,6 +10,8 @@ from jsdm.posterior.fit import Fit
 from jsdm.posterior.latent import Latent
 from jsdm.posterior.summary import CI_PROB, STATS, check_ci_prob, summarise
 
+_ROWS = 500  # at once
+
 
 def trait_effects(fit: Fit, *, ci_prob: float = CI_PROB, summary: bool = True) -> xr.Dataset:
     """How each trait changes each coefficient, and how much of the species' differences the traits explain.
@@ -41,9 +43,11 @@ def trait_effects(fit: Fit, *, ci_prob: float = CI_PROB, summary: bool = True) -
     latent = Latent(fit)
     if (traits := fit.specification.traits) is None:
         raise InputError("This model has no traits. Give Survey traits=, and Model a trait_formula=.")
-    design = latent.design
+    design, posterior = latent.design, fit.idata["posterior"].to_dataset()
     fitted = np.tensordot(traits.matrix[:, 1:], by_draw(fit.draws["trait_effects"], "trait", "term"), 1)
-    whole = latent.coefficients - latent.coefficients.mean(0)
+    whole = latent.coefficients.copy()
+    whole[:, 0] += _mean_of_effects(fit)  # the intercept's prior is on this sum
+    whole -= whole.mean(0)
     # Averaged over sites, the variance between species of x·β is a sum over pairs of terms.
     moments = design.matrix.T @ design.matrix / len(design.matrix)
     parts = np.array([np.einsum("std,sud->tud", x, x) * moments[..., None] for x in (whole - fitted, whole)])
@@ -56,7 +60,7 @@ def trait_effects(fit: Fit, *, ci_prob: float = CI_PROB, summary: bool = True) -
     owners = _covariate_of_term(design)
     covariates = np.array(list(dict.fromkeys(owners)), dtype=object)
     draws = {
-        "effect": (("trait", "term"), by_draw(fit.idata["posterior"]["beta_trait"], "trait", "term").copy()),
+        "effect": (("trait", "term"), by_draw(posterior["beta_trait"], "trait", "term").copy()),
         "explained": (("covariate",), np.array([share(owners == name) for name in covariates])),
         "total_explained": ((), share(np.arange(len(owners)))),
     }
@@ -78,6 +82,16 @@ def trait_effects(fit: Fit, *, ci_prob: float = CI_PROB, summary: bool = True) -
     return xr.Dataset(
         variables, coords | {"stat": np.array(STATS, dtype=object)}, {"ci_prob": float(ci_prob)}
     )
+
+
+def _mean_of_effects(fit: Fit) -> np.ndarray:
+    """(species, draw): what the effects add to the latent means, on average over the surveyed sites."""
+    latent = Latent(fit, [effect.name for effect in fit.specification.effects])
+    rows, total = latent.rows(), np.zeros((len(latent.species), latent.n_draws))
+    for fitted in latent.effects.values():
+        sums = sum(fitted.at(rows[at : at + _ROWS]).values.sum(0) for at in range(0, len(rows), _ROWS))
+        total += (fitted.loadings * np.reshape(sums, (fitted.loadings.shape[1], -1))).sum(1)
+    return total / len(rows)
 
 
 def _covariate_of_term(design: Design) -> np.ndarray:

@@ -123,6 +123,14 @@ def test_shares_against_variances_of_the_linear_predictor(fit):
         assert found.mean() > 0.1
 
 
+def test_the_intercepts_share_counts_the_mean_of_the_effects():
+    survey, mass = survey_with(), stats.zscore(TRAITS["mass"].to_numpy())
+    loadings = np.array([[1.0, -2, 0.5, 0, 3, 1]])
+    stated = {"local_factors": 0.5, "local_loadings": loadings, "coefficients": mass - 0.5 * loadings}
+    fit = stated_fit(survey, "~ 1", [jsdm.Local()], trait_formula="~ mass", trait_effects=1.0, **stated)
+    np.testing.assert_allclose(jsdm.trait_effects(fit)["total_explained"], 1, atol=1e-6)
+
+
 def test_saving_and_loading(fit, tmp_path):
     fit.save(tmp_path / "fit.nc")
     loaded = jsdm.load(tmp_path / "fit.nc")
