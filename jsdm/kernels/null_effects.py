@@ -7,7 +7,6 @@ negative ones in every look-up.
 import math
 
 import numpy as np
-from numba import uint64
 
 from jsdm.kernels.jit import inlined, kernel
 from jsdm.kernels.splitmix import below, next_random, uniform
@@ -29,14 +28,14 @@ def _sum_absences(
     # Whole SIMD vectors cost less than a ragged end.
     length = min((high - low + 16) // 16 * 16, len(sums) - low)
     for point in range(length):
-        sums[uint64(low + point)] = 0.0
+        sums[np.uint64(low + point)] = 0.0
     for other in others:
-        crowd[uint64(other)] += 1.0
+        crowd[np.uint64(other)] += 1.0
     for other in others:
-        alike, crowd[uint64(other)] = crowd[uint64(other)], 0.0
+        alike, crowd[np.uint64(other)] = crowd[np.uint64(other)], 0.0
         if alike:
             for point in range(length):
-                sums[uint64(low + point)] += alike * log_absence[uint64(low + other + point)]
+                sums[np.uint64(low + point)] += alike * log_absence[np.uint64(low + other + point)]
 
 
 @kernel
@@ -65,7 +64,7 @@ def draw_effects(
     of_species, of_sites = effects[:n], effects[n:]
     for half in range(2 * sweeps * len(out)):
         draw, side = half // (2 * sweeps), half & 1
-        start, stop = (uint64(n), uint64(size)) if side else (uint64(0), uint64(n))
+        start, stop = (np.uint64(n), np.uint64(size)) if side else (np.uint64(0), np.uint64(n))
         low, high, total, squares = points, 0, 0.0, 0.0
         for i in range(start, stop):
             state, random = next_random(state)
@@ -84,7 +83,9 @@ def draw_effects(
         _sum_absences(others, log_absence, low, high, crowd, absences)
         for k in range(presences.shape[1]):
             own, across = presences[side, k], effects[presences[1 - side, k]]
-            gain[own] += log_odds[uint64(proposed[own] + across)] - log_odds[uint64(effects[own] + across)]
+            gain[own] += (
+                log_odds[np.uint64(proposed[own] + across)] - log_odds[np.uint64(effects[own] + across)]
+            )
 
         members = float(stop - start)
         scatter = prior_spread**2 + squares - total * total / members
@@ -93,7 +94,7 @@ def draw_effects(
             change = (new - old) * (new + old - (2 * total + (new - old)) / members)
             # Accept if log(1 + growth) is below the allowance, which bounds on the logarithm mostly settle.
             growth = change / scatter
-            allowance = (gain[i] + absences[uint64(new)] - absences[uint64(old)]) * (2 / members)
+            allowance = (gain[i] + absences[np.uint64(new)] - absences[np.uint64(old)]) * (2 / members)
             accept = growth < allowance
             if accept != (growth < allowance * (1 + growth)):
                 accept = math.log1p(growth) < allowance

@@ -19,7 +19,7 @@ _HALF = np.uint64(32)
 def _count_unshared(bits: np.ndarray, first: int, second: int) -> tuple[int, int]:
     only_first = only_second = 0
     for word in range(len(bits)):
-        only_first += count_bits(bits[word, first] & ~bits[word, second])
+        only_first += count_bits(bits[word, first] & ~bits[word, second])  # type: ignore[call-arg]
         only_second += count_bits(bits[word, second] & ~bits[word, first])
     return only_first, only_second
 

@@ -11,7 +11,7 @@ from jsdm.errors import ConvergenceWarning, InputError, listed, warn
 from jsdm.nulls.blocks import fixed_values
 from jsdm.nulls.links import Link, as_link
 from jsdm.nulls.search import LEAST_B, Solution, Solver, edge_of
-from jsdm.survey import read_occurrences
+from jsdm.survey import Survey, read_occurrences
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -115,6 +115,8 @@ def fit_table(table: pd.DataFrame, link: Link | None = None) -> NullFit:
 
 def read_matrix(occurrences: Any, reading: dict[str, Any]) -> pd.DataFrame:
     """Sites by species of 0, 1 and NaN, with at least one record."""
+    if isinstance(occurrences, Survey):
+        raise InputError("Null models take the matrix alone. Give survey.occurrences, not the Survey.")
     table = read_occurrences(occurrences, **reading)
     if np.isnan(table.to_numpy(float)).all():
         raise InputError("The matrix has no surveyed cell.")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jsdm.errors import InputError, require_known
+from jsdm.errors import InputError, require_known, require_positive
 
 # The largest exponent used. Its exponential can be squared without overflow.
 _HUGE = 300.0
@@ -165,6 +165,7 @@ class NegativeBinomial(Faddy):
     """
 
     def __init__(self, k: float) -> None:
+        require_positive("k", k)
         super().__init__(k, 1)
 
     def __repr__(self) -> str:
@@ -185,5 +186,7 @@ def as_link(link: Link | str) -> Link:
     """The link itself, or the one of that name."""
     if isinstance(link, Link):
         return link
-    require_known([str(link)], _NAMED, "link")
+    if not isinstance(link, str):
+        raise InputError(f"link= takes a name, or a link such as nulls.Faddy(b=2, c=-1), not {link!r}.")
+    require_known([link], _NAMED, "link")
     return _NAMED[link]

@@ -1,6 +1,7 @@
 """Tests of every pair and of every species, with control of the false discovery rate."""
 
 from collections.abc import Callable
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -98,7 +99,7 @@ def species_tests(
 
 def _read(occurrences: Any, reading: dict[str, Any], alternative: str, fdr: float) -> pd.DataFrame:
     require_known([alternative], ALTERNATIVES, "alternative")
-    if not 0 < fdr < 1:
+    if not (isinstance(fdr, Real) and 0 < fdr < 1):
         raise InputError(f"fdr must be between 0 and 1, not {fdr!r}.")
     table = read_matrix(occurrences, reading)
     if table.shape[1] < 2:

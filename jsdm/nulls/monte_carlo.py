@@ -183,7 +183,9 @@ def statistic(occurrences: Any, name: str = "c_score", **reading: Any) -> float:
     >>> nulls.statistic([[1, 0], [1, 1], [0, 1]], "c_score")
     1.0
     """
-    require_known([name], SELF_CONTAINED, "statistic")
+    if name == "squared_deviations":
+        raise InputError("Squared deviations need the null's expected values. Use nulls.monte_carlo_test.")
+    require_known([str(name)], SELF_CONTAINED, "statistic")
     matrix = surveyed(read_matrix(occurrences, reading))
     return float(SELF_CONTAINED[name](pack(matrix[None]), len(matrix))[0])
 

@@ -71,7 +71,9 @@ class Likelihood:
         here = self._terms(link, effects, barrier)
         if here.deviance > 3 * here.slope.size:
             # Worse than tossing coins: some absence is all but impossible, and Newton's steps would creep.
-            effects[: self._sites] -= max(self.log_means(effects)[self._absent].max() + 0.5, 0)
+            ceilings = np.arange(-0.5, -40, -0.5)
+            ceiling = ceilings[np.argmax(link.hazard(ceilings).value < 2)]  # Within R, the first.
+            effects[: self._sites] -= max(self.log_means(effects)[self._absent].max() - ceiling, 0)
             here = self._terms(link, effects, barrier)
         reach = 8.0
         for _ in range(_MOST_STEPS):

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -107,7 +108,7 @@ def profile(
     bs, cs = _axis(b, "b"), _axis(c, "c")
     if len(bs) * len(cs) > _MOST_LINKS:
         raise InputError(f"The grid has {len(bs) * len(cs):,} links, and the limit is {_MOST_LINKS:,}.")
-    if not 0 < ci_prob < 1:
+    if not (isinstance(ci_prob, Real) and 0 < ci_prob < 1):
         raise InputError(f"ci_prob must be between 0 and 1, not {ci_prob!r}.")
     links = [[Faddy(float(one_b), float(one_c)) for one_c in cs] for one_b in bs]
     in_region = np.array([[link.in_region for link in row] for row in links])
@@ -126,7 +127,8 @@ def profile(
                 best = least([best, near]) if in_region[row, column] else best
                 failed += [] if near.converged else [near.link]
                 bar.update()
-    if failed:
+    limit, extreme = solver.solve(Limit()), solver.solve(EXTREME)
+    if failed := failed + [end.link for end in (limit, extreme) if not end.converged]:
         warn(
             f"The fits under {listed(failed)} did not converge: their deviances may be high.",
             ConvergenceWarning,
@@ -138,8 +140,8 @@ def profile(
     return Profile(
         deviance=xr.DataArray(deviance, grid, name="deviance"),
         in_region=xr.DataArray(in_region, grid, name="in_region"),
-        limit=solver.solve(Limit()).deviance,
-        extreme=solver.solve(EXTREME).deviance,
+        limit=limit.deviance,
+        extreme=extreme.deviance,
         best=fit,
         on_edge=bool(solver.blocks and edge_of(fit.link, least_b)),
         ci_prob=ci_prob,

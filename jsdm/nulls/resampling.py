@@ -22,6 +22,7 @@ ALTERNATIVES = ("two-sided", "greater", "less")
 _MOST_RESAMPLES = 100_000_000
 _MOST_REFERENCES = 2000
 _TIE = 1e-12
+_RANDOM = np.random.Generator | np.random.SeedSequence | None
 
 type Seed = int | np.random.Generator | None
 
@@ -44,8 +45,8 @@ class Resampler:
         require_count("n_resamples", n_resamples, most=_MOST_RESAMPLES)
         if thin is not None:
             require_count("thin", thin)
-        if isinstance(seed, Integral) and seed < 0:
-            raise InputError(f"seed must be at least 0, not {seed}.")
+        if not (isinstance(seed, _RANDOM) or (isinstance(seed, Integral) and seed >= 0)):
+            raise InputError(f"seed must be a whole number of 0 or more, or a Generator, not {seed!r}.")
         matrix, rng = surveyed(table), np.random.default_rng(seed)
         if null is not None:
             _require_fit_of(table, null, method)
@@ -89,7 +90,11 @@ class Resampler:
 
         null = null or fit_table(table)
         self.link, probabilities = null.link, null.probabilities.values
-        settles = 'method="weighted"' if method == "bootstrap" else "Leaving out null="
+        settles = (
+            'method="weighted", which takes any statistic but the variance ratio,'
+            if method == "bootstrap"
+            else "Leaving out null="
+        )
         self.tell(
             "The p-value is not calibrated: it takes the fitted probabilities as true, and rejects a true "
             f"null too often. {settles} gives one that holds its level."

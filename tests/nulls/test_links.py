@@ -81,6 +81,7 @@ def test_both_log_probabilities_are_concave_in_the_region(link):
         (lambda: Faddy(np.inf, 0), "link='limit'"),
         (lambda: Faddy(1, 1.5), "at most 1"),
         (lambda: Faddy(1, np.nan), "c must be finite"),
+        (lambda: NegativeBinomial(0), "k= must be a positive"),
         (lambda: Binomial(2.5), "whole number"),
         (lambda: Limit().probability([1, -2]), "cannot be negative"),
         (lambda: FaddyDistribution(-1, 1, 1), "mu must be"),

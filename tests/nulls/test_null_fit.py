@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import linprog, minimize
 
-from jsdm import InputError, InputNotice, nulls
+from jsdm import InputError, InputNotice, Survey, nulls
 from jsdm.nulls import Binomial, Faddy, Limit
 from jsdm.nulls.newton import Likelihood
 
@@ -145,6 +145,14 @@ def test_links_outside_the_region_and_the_extreme_one_are_never_best(finches):
     assert "outside R" in repr(nulls.fit(finches, Faddy(1, -8)))
 
 
+def test_a_link_far_outside_the_region_converges(finches):
+    """The profile reaches the same link step by step, from cloglog."""
+    fit = nulls.fit(finches, Faddy(0.01, -100))
+    stepwise = nulls.profile(finches, b=0.01, c=[-100, -50, -20, -5, -1, 0], outside=True)
+    assert fit.converged
+    assert fit.deviance == pytest.approx(float(stepwise.deviance[0, 0]), abs=1e-4)
+
+
 def test_search_finds_a_link_inside_the_region(null_matrix):
     truth = Faddy(0.2, 0.6)
     matrix = null_matrix(np.random.default_rng(0), 200, 150, truth, spread=1.5)
@@ -161,6 +169,11 @@ def test_search_finds_a_link_inside_the_region(null_matrix):
     ("call", "message"),
     [
         (lambda y: nulls.fit(y, "logitt"), "Did you mean 'logit'"),
+        (lambda y: nulls.fit(y, (2, -1)), r"such as nulls\.Faddy"),
+        (lambda y: nulls.fit(Survey(y)), r"Give survey\.occurrences"),
+        (lambda y: nulls.statistic(y, "squared_deviations"), "need the null's expected values"),
+        (lambda y: nulls.pair_tests(y, fdr="5%"), "fdr must be between 0 and 1"),
+        (lambda y: nulls.profile(y, ci_prob=None), "between 0 and 1"),
         (lambda y: nulls.profile(y, b=[]), "b must be one or more numbers"),
         (lambda y: nulls.profile(y, c=[2]), "at most 1"),
         (lambda y: nulls.profile(y, ci_prob=95), "between 0 and 1"),

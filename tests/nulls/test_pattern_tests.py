@@ -260,6 +260,7 @@ def test_pair_and_species_tests_find_a_planted_pair(null_matrix):
         ({"n_resamples": 10**12}, "n_resamples= must be"),
         ({"thin": 1.5}, "thin= must be"),
         ({"seed": -1}, "seed must be"),
+        ({"seed": 1.5}, "seed must be"),
         ({"null": "logit"}, "takes the result of nulls.fit"),
         ({"null": nulls.fit(np.eye(3), "logit")}, "another matrix"),
         ({"null": nulls.fit(np.eye(3), "logit"), "method": "uniform"}, "uses no fit"),
