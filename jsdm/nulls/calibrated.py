@@ -33,6 +33,8 @@ _RUNGS = (LEAST_B / (1 + LEAST_B), 0.15, 0.3, 0.5, 0.75, 1, 1.5, 1.75, 2)
 _SLACK = 2.5
 # The same for the sums of curved functions, on a scale where a typical swap is 2.
 _CURVED_SLACK = 20.0
+# A presence's log odds and log(1 - π) cancel. Beyond this, their rounding would swamp the likelihood.
+_MOST_HAZARD = 1e6
 
 
 class UnknownOdds(Chain):
@@ -69,7 +71,8 @@ class UnknownOdds(Chain):
         table = overall + spacing * np.arange(-2 * centre, 2 * centre)
 
         self._effects = centre + np.rint(effects / spacing).astype(np.int64)
-        self._log_odds, self._log_absence = self.link.log_odds(table), -self.link.hazard(table).value
+        self._log_odds = np.minimum(self.link.log_odds(table), _MOST_HAZARD)
+        self._log_absence = -np.minimum(self.link.hazard(table).value, _MOST_HAZARD)
         self._odds = bounded_odds(self._log_odds)
         self._information = _information(self.link, table) * spacing**2
         # Half a unit of log odds, in lattice points.

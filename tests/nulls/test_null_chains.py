@@ -138,3 +138,15 @@ def test_effective_size_of_an_autoregression():
 
     trace = lfilter([1], [1, -0.8], np.random.default_rng(0).normal(size=100_000))
     assert effective_size(trace) == pytest.approx(100_000 * 0.2 / 1.8, rel=0.1)
+
+
+def test_effects_forget_their_seed_where_presences_are_all_but_certain(finches):
+    """Under the limit link, a common finch on a rich island can have a hazard of 1e100."""
+    matrix, gaps = finches.to_numpy() > 0, []
+    for seed in range(4):
+        effects = UnknownOdds(matrix, np.random.default_rng(seed), nulls.Limit())._draw_effects(
+            2000, sweeps=5
+        )
+        gaps.append(effects[:, 1:] - effects[:, :-1])
+    gaps = np.delete(gaps, matrix.shape[1] - 1, axis=2)  # Species' and sites' effects have no common zero.
+    assert (np.ptp(gaps.mean(axis=1), axis=0) < 0.5 * gaps.std(axis=1).mean(axis=0)).all()
