@@ -199,12 +199,15 @@ def _read_rows(source: Any, survey: Survey) -> pd.DataFrame:
     # Notes that no model reads must not be refused, nor categories that the survey has accepted.
     read = ["", *cells.own_labels, *named_like(cells.table, "site"), *known, *survey.occurrences]
     cells = replace(cells, table=cells.table.assign(**dict.fromkeys(cells.table.columns.difference(read), 0)))
-    words = [
-        name
-        for name, values in known.select_dtypes(["str", "category"]).items()
-        if any(isinstance(level, str) and not is_number(level) for level in values.unique())
-    ]
+    words = [name for name, values in known.select_dtypes(["str", "category"]).items() if _are_words(values)]
     return read_table(cells, categorical=words)
+
+
+def _are_words(values: pd.Series) -> bool:
+    """Whether labels must stay text: some are not numbers, or two are one number, as 1.1 and 1.10 are."""
+    labels = [label for label in values.dropna().unique() if isinstance(label, str)]
+    numbers = pd.to_numeric(pd.Series(labels, dtype=object), errors="coerce").dropna()
+    return not all(map(is_number, labels)) or bool(numbers.duplicated().any())
 
 
 def with_surveyed_levels(table: pd.DataFrame, survey: Survey) -> pd.DataFrame:

@@ -99,3 +99,12 @@ def test_mistaken_arguments_are_named(fit):
         jsdm.predict(fit, given=jsdm.Spatial())
     with pytest.raises(InputError, match="Expected the whole result"):
         jsdm.plot.odds_ratio_map(jsdm.odds_ratios(fit, ("sp0", "sp1")).sel(stat=["mean"]))
+
+
+def test_labels_that_are_one_number_stay_apart(tmp_path):
+    base = small_survey()
+    sites = base.sites.assign(plot=np.resize(["1.1", "1.10", "2"], 40))
+    fit = stated_fit(jsdm.Survey(base.occurrences, sites, categorical="plot"), effects=[jsdm.Group("plot")])
+    sites.iloc[:3].to_csv(tmp_path / "grid.csv")
+    for grid in (sites.iloc[:3], tmp_path / "grid.csv"):
+        np.testing.assert_allclose(jsdm.predict(fit, grid), jsdm.predict(fit)[:3])
