@@ -53,3 +53,9 @@ def require_count(name: str, value: object, least: int = 1, most: int = 10**9) -
     """Refuse all but a whole number within limits."""
     if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
         raise InputError(f"{name}= must be a whole number from {least} to {most:,}, not {value!r}.")
+
+
+def require_probability(name: str, value: object) -> None:
+    """Refuse all but a number strictly between 0 and 1."""
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise InputError(f"{name}= must be between 0 and 1, not {value!r}.")

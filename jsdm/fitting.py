@@ -9,7 +9,7 @@ import pymc as pm
 import xarray as xr
 
 from jsdm.cores import count_cores
-from jsdm.errors import InputError, listed, require_count
+from jsdm.errors import InputError, listed, require_count, require_probability
 from jsdm.inference.run import Request, Run, saved_request
 from jsdm.model.effects import Effect
 from jsdm.model.graph import build
@@ -103,8 +103,7 @@ class Model:
             require_count("draws", draws, most=100_000)
         if seed is not None:
             require_count("seed", seed, 0, 2**128)
-        if not isinstance(target_accept, float) or not 0 < target_accept < 1:
-            raise InputError(f"target_accept= must be between 0 and 1, not {target_accept!r}.")
+        require_probability("target_accept", target_accept)
         cores = count_cores(cores)
         seed, draws = (None if number is None else int(number) for number in (seed, draws))
         request = Request(seed, int(chains), draws, int(tune), float(target_accept))

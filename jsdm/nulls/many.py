@@ -1,13 +1,12 @@
 """Tests of every pair and of every species, with control of the false discovery rate."""
 
 from collections.abc import Callable
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from jsdm.errors import InputError, require_known
+from jsdm.errors import InputError, require_known, require_probability
 from jsdm.kernels.bits import c_scores
 from jsdm.nulls.fitting import NullFit, read_matrix
 from jsdm.nulls.resampling import ALTERNATIVES, Resampler, Seed, Tally
@@ -99,8 +98,7 @@ def species_tests(
 
 def _read(occurrences: Any, reading: dict[str, Any], alternative: str, fdr: float) -> pd.DataFrame:
     require_known([alternative], ALTERNATIVES, "alternative")
-    if not (isinstance(fdr, Real) and 0 < fdr < 1):
-        raise InputError(f"fdr must be between 0 and 1, not {fdr!r}.")
+    require_probability("fdr", fdr)
     table = read_matrix(occurrences, reading)
     if table.shape[1] < 2:
         raise InputError("The matrix has one species, so it has no pair to test.")

@@ -2,14 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from jsdm.errors import ConvergenceWarning, InputError, listed, warn
+from jsdm.errors import ConvergenceWarning, InputError, listed, require_probability, warn
 from jsdm.nulls.fitting import NullFit, labelled, read_matrix
 from jsdm.nulls.links import EXTREME, Faddy, Limit
 from jsdm.nulls.search import LEAST_B, Solution, Solver, edge_of, least
@@ -108,8 +107,7 @@ def profile(
     bs, cs = _axis(b, "b"), _axis(c, "c")
     if len(bs) * len(cs) > _MOST_LINKS:
         raise InputError(f"The grid has {len(bs) * len(cs):,} links, and the limit is {_MOST_LINKS:,}.")
-    if not (isinstance(ci_prob, Real) and 0 < ci_prob < 1):
-        raise InputError(f"ci_prob must be between 0 and 1, not {ci_prob!r}.")
+    require_probability("ci_prob", ci_prob)
     links = [[Faddy(float(one_b), float(one_c)) for one_c in cs] for one_b in bs]
     in_region = np.array([[link.in_region for link in row] for row in links])
     wanted = in_region | outside

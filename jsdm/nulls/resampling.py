@@ -1,7 +1,6 @@
 """What every test of pattern shares: its null matrices, and the tally of a statistic over them."""
 
 from collections.abc import Iterable, Iterator
-from numbers import Integral
 
 import numpy as np
 import pandas as pd
@@ -15,6 +14,7 @@ from jsdm.nulls.links import Link
 from jsdm.nulls.matrices import Bootstrap, Chain, Curveball, KnownOdds, Source
 from jsdm.nulls.statistics import SquaredDeviations, shared_sites
 from jsdm.progress import progress_bar, ticking
+from jsdm.seeds import generator
 
 METHODS = ("weighted", "uniform", "bootstrap")
 ALTERNATIVES = ("two-sided", "greater", "less")
@@ -22,7 +22,6 @@ ALTERNATIVES = ("two-sided", "greater", "less")
 _MOST_RESAMPLES = 100_000_000
 _MOST_REFERENCES = 2000
 _TIE = 1e-12
-_RANDOM = np.random.Generator | np.random.SeedSequence | None
 
 type Seed = int | np.random.Generator | None
 
@@ -45,9 +44,7 @@ class Resampler:
         require_count("n_resamples", n_resamples, most=_MOST_RESAMPLES)
         if thin is not None:
             require_count("thin", thin)
-        if not (isinstance(seed, _RANDOM) or (isinstance(seed, Integral) and seed >= 0)):
-            raise InputError(f"seed must be a whole number of 0 or more, or a Generator, not {seed!r}.")
-        matrix, rng = surveyed(table), np.random.default_rng(seed)
+        matrix, rng = surveyed(table), generator(seed)
         if null is not None:
             _require_fit_of(table, null, method)
 

@@ -6,7 +6,7 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from jsdm.errors import InputError
+from jsdm.errors import InputError, require_probability
 from jsdm.kernels.normal import normal_cdf
 from jsdm.posterior.blocks import Arrays, Quantity, Step, share_positive
 from jsdm.posterior.correlations import average_site, for_each_tile, unit_loadings
@@ -15,8 +15,8 @@ from jsdm.posterior.fit import Fit
 from jsdm.posterior.latent import Given, Latent
 from jsdm.posterior.memory import require_memory
 from jsdm.posterior.pair_table import N_SAMPLES, Method, cells, check_method, monte_carlo_error
-from jsdm.posterior.seeds import generator
-from jsdm.posterior.summary import CI_PROB, check_ci_prob, summarise
+from jsdm.posterior.summary import CI_PROB, summarise
+from jsdm.seeds import generator
 
 THRESHOLD = 0.1
 
@@ -80,7 +80,7 @@ def pairs(
     --------
     >>> jsdm.pairs(fit).query("sign < 0").head()  # doctest: +SKIP
     """
-    check_ci_prob(ci_prob)
+    require_probability("ci_prob", ci_prob)
     check_method(method, n_samples)
     if not isinstance(threshold, Real) or not 0 <= float(threshold) < 1:
         raise InputError(f"threshold= is a correlation from 0 to below 1, such as 0.1, not {threshold!r}.")

@@ -9,13 +9,13 @@ import numpy as np
 import xarray as xr
 
 from jsdm.cores import count_cores
-from jsdm.errors import InputError, listed, require_known
+from jsdm.errors import InputError, listed, require_known, require_probability
 from jsdm.kernels.latent import add_weighted
 from jsdm.model.effects.base import Known
 from jsdm.posterior.fit import Fit
 from jsdm.posterior.latent import Block, Latent
 from jsdm.posterior.memory import require_memory
-from jsdm.posterior.summary import CI_PROB, STATS, check_ci_prob, summarise
+from jsdm.posterior.summary import CI_PROB, STATS, summarise
 from jsdm.progress import progress_bar
 from jsdm.survey.values import as_list
 
@@ -60,7 +60,7 @@ def correlations(
     xarray.DataArray
         Over (species, other, stat), or (chain, draw, species, other).
     """
-    check_ci_prob(ci_prob)
+    require_probability("ci_prob", ci_prob)
     latent = Latent(fit, (), species)
     counted = list(latent.effects) if effect is None else as_list(effect)
     require_known(counted, latent.effects, "effect")

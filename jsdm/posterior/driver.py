@@ -10,13 +10,13 @@ import xarray as xr
 from threadpoolctl import threadpool_limits
 
 from jsdm.cores import count_cores
-from jsdm.errors import InputError, listed, require_known
+from jsdm.errors import InputError, listed, require_known, require_probability
 from jsdm.posterior.blocks import Quantity, Work
 from jsdm.posterior.fit import Fit
 from jsdm.posterior.latent import Given, Latent
 from jsdm.posterior.memory import require_memory
-from jsdm.posterior.seeds import generator
-from jsdm.posterior.summary import CI_PROB, STATS, check_ci_prob
+from jsdm.posterior.summary import CI_PROB, STATS
+from jsdm.seeds import generator
 from jsdm.survey.grid import Grid, spread
 from jsdm.survey.values import as_list
 
@@ -57,7 +57,7 @@ class Job:
         **unknown: object,
     ) -> None:
         require_known(unknown, sorted(Options.__optional_keys__), "option")
-        check_ci_prob(ci_prob)
+        require_probability("ci_prob", ci_prob)
         self.cores = count_cores(cores)
         self.ci_prob, self.progress = ci_prob if summary else None, progress
         self.hold = _checked_hold(hold, Latent(fit, joint=True).columns)

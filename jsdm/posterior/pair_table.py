@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 from ..errors import InputError, require_count, require_known
 from ..kernels.bivariate import fill_log_tables, fill_tables
 from ..kernels.normal import Floats
+from ..seeds import Seed, generator
 from .pair_routes import log_cells_by_factors, simulated_shares
-from .seeds import Seed, generator
 
 Method = Literal["exact", "factors", "monte_carlo"]
 

@@ -14,8 +14,8 @@ from jsdm.posterior.blocks import Arrays, Quantity, Step
 from jsdm.posterior.driver import Job, Options
 from jsdm.posterior.fit import Fit
 from jsdm.posterior.latent import Given, Latent
-from jsdm.posterior.seeds import generator
 from jsdm.posterior.summary import summarise
+from jsdm.seeds import generator
 
 _COMMUNITIES = 2_000  # at least, behind a site's predictive spread; draws are reused to reach it
 _CELLS = 2**15  # species × communities that are worked on at once

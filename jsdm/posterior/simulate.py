@@ -13,8 +13,8 @@ from jsdm.posterior.fit import Fit
 from jsdm.posterior.latent import Given, Latent
 from jsdm.posterior.memory import require_memory
 from jsdm.posterior.parameters import Parameters
-from jsdm.posterior.seeds import generator
 from jsdm.progress import progress_bar
+from jsdm.seeds import generator
 from jsdm.survey import read_table
 from jsdm.survey.grid import Grid
 

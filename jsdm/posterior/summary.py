@@ -1,19 +1,9 @@
 """Draws into means and intervals."""
 
-from numbers import Real
-
 import numpy as np
-
-from jsdm.errors import InputError
 
 STATS = ["mean", "median", "lower", "upper"]
 CI_PROB = 0.95
-
-
-def check_ci_prob(ci_prob: object) -> None:
-    """Refuse an interval's probability that is not one."""
-    if not isinstance(ci_prob, Real) or not 0 < float(ci_prob) < 1:
-        raise InputError(f"ci_prob= must lie between 0 and 1, such as 0.95, not {ci_prob!r}.")
 
 
 def summarise(draws: np.ndarray, ci_prob: float) -> np.ndarray:

@@ -3,12 +3,12 @@
 import numpy as np
 import xarray as xr
 
-from jsdm.errors import InputError
+from jsdm.errors import InputError, require_probability
 from jsdm.model.design import Design
 from jsdm.model.effects.base import by_draw
 from jsdm.posterior.fit import Fit
 from jsdm.posterior.latent import Latent
-from jsdm.posterior.summary import CI_PROB, STATS, check_ci_prob, summarise
+from jsdm.posterior.summary import CI_PROB, STATS, summarise
 
 _ROWS = 500  # at once
 
@@ -39,7 +39,7 @@ def trait_effects(fit: Fit, *, ci_prob: float = CI_PROB, summary: bool = True) -
         total_explained (stat)
             The same share for x·β as a whole, over the surveyed sites.
     """
-    check_ci_prob(ci_prob)
+    require_probability("ci_prob", ci_prob)
     latent = Latent(fit)
     if (traits := fit.specification.traits) is None:
         raise InputError("This model has no traits. Give Survey traits=, and Model a trait_formula=.")

@@ -172,7 +172,7 @@ def test_search_finds_a_link_inside_the_region(null_matrix):
         (lambda y: nulls.fit(y, (2, -1)), r"such as nulls\.Faddy"),
         (lambda y: nulls.fit(Survey(y)), r"Give survey\.occurrences"),
         (lambda y: nulls.statistic(y, "squared_deviations"), "need the null's expected values"),
-        (lambda y: nulls.pair_tests(y, fdr="5%"), "fdr must be between 0 and 1"),
+        (lambda y: nulls.pair_tests(y, fdr="5%"), "fdr= must be between 0 and 1"),
         (lambda y: nulls.profile(y, ci_prob=None), "between 0 and 1"),
         (lambda y: nulls.profile(y, b=[]), "b must be one or more numbers"),
         (lambda y: nulls.profile(y, c=[2]), "at most 1"),
