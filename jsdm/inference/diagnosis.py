@@ -83,7 +83,7 @@ class Diagnosis:
             advice.append(f"The slowest quantity is {worst['quantity'].iloc[0]}.")
             advice.append(f"The slowest species are {listed(species[:3])}.")
         if not self.mixed:
-            advice.append("Add draws with jsdm.extend(fit, draws=...), or try fewer factors or terms.")
+            advice.append("Make more draws (in Python, with jsdm.extend), or try fewer factors or terms.")
         return advice
 
 

@@ -138,13 +138,6 @@ class FactorEffect(Effect):
         pm.modelcontext(None).add_coord(self.label("factor"), range(self.factors or 0))
         return self.label("factor")
 
-    def _independent_factors(self, dim: str, pilot: Pilot) -> Contribution:
-        """Factors with an independent value for each entry of `dim`."""
-        values = pm.Normal(self.label("factors"), dims=(self._factor_dim(), dim))
-        scale = scale_variable(self.label("scale"), self.scale)
-        ones = variables.data(self.label("weight"), np.ones(self.factors or 0))
-        return Contribution(values, loading_variable(self, scale * ones, ones, pilot), ones)
-
 
 def scale_variable(name: str, prior: float, gain: Any = 1.0) -> TensorVariable:
     """A half-normal scale, which starts well inside its prior."""

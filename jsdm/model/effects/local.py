@@ -4,9 +4,19 @@ from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 
 import numpy as np
+import pymc as pm
 import xarray as xr
 
-from jsdm.model.effects.base import Contribution, FactorEffect, Fitted, Known, Rows
+from jsdm.model import variables
+from jsdm.model.effects.base import (
+    Contribution,
+    FactorEffect,
+    Fitted,
+    Known,
+    Rows,
+    loading_variable,
+    scale_variable,
+)
 from jsdm.model.pilot import Pilot
 from jsdm.survey import Survey
 
@@ -35,7 +45,10 @@ class Local(FactorEffect):
         return ["factors ~ Normal(0, 1), at each site", *super().describe()]
 
     def build(self, survey: Survey, layout: xr.Dataset, pilot: Pilot) -> Contribution:
-        return self._independent_factors("site", pilot)
+        values = pm.Normal(self.label("factors"), dims=(self._factor_dim(), "site"))
+        scale = scale_variable(self.label("scale"), self.scale)
+        ones = variables.data(self.label("weight"), np.ones(self.factors or 0))
+        return Contribution(values, loading_variable(self, scale * ones, ones, pilot), ones)
 
     def fitted(self, survey: Survey, layout: xr.Dataset, draws: xr.Dataset) -> Fitted:
         return _FittedLocal(self, survey, layout, draws)
