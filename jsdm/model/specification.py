@@ -74,11 +74,12 @@ class Specification:
         """`given` with "known" spelt out for a grid of these columns, which may lack a group or a time."""
         asked = [given] if isinstance(given, str) else list(given or ())
         require_known(asked, [*(effect.name for effect in self.effects), "known"], "effect in given=")
+        # An effect's own column comes last. A grid that has it is asked for the others, not averaged over.
         return [
             effect.name
             for effect in self.effects
             if effect.name in asked
-            or ("known" in asked and effect.part_of_known and all(c in columns for c in effect.columns))
+            or ("known" in asked and effect.part_of_known and all(c in columns for c in effect.columns[-1:]))
         ]
 
     def settings(self) -> dict[str, Any]:

@@ -70,6 +70,13 @@ def test_labels_that_start_again_within_another_column():
     assert_factor_is(grouped([1, 2, 1, 2], within="region"), grid, [0.1, 0.7, 0, 0, 0], [0, 0, 1, 1, 1])
 
 
+def test_an_inner_label_needs_its_outer_one():
+    fit = grouped([1, 2, 1, 2], within="region")
+    assert_factor_is(fit, {"region": ["n"]}, [0], [1])
+    with pytest.raises(InputError, match="no column 'region'"):
+        jsdm.predict(fit, pd.DataFrame({"route": [1]}))
+
+
 def test_a_grid_without_the_column():
     fit, grid = grouped(list("abcd")), {"elevation": [1.0, 2.0]}
     assert assert_factor_is(fit, grid, [0, 0], [1, 1]).attrs["given"] == "none"
