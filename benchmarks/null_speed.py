@@ -47,23 +47,20 @@ def main(data: Path) -> None:
     print(f"200 × 100 fit: glm {glm:.2f} s, jsdm {seconds * 1e3:.1f} ms, {glm / seconds:.0f} times faster")
     print(f"  deviances {deviance:.4f} and {fit.deviance:.4f}")
     seconds, profile = timed(partial(nulls.profile, madagascar, progress=False), 1)
-    print(
-        f"Profile of madagascar, {int(profile.in_region.sum())} links: {seconds:.1f} s, {seconds / glm:.2f} glm calls"
-    )
+    links = int(profile.in_region.sum())
+    print(f"Profile of madagascar, {links} links: {seconds:.1f} s, {seconds / glm:.2f} glm calls")
 
     for name, table, count in ("lizards", lizards, 9999), ("madagascar", madagascar, 99):
         test = partial(nulls.monte_carlo_test, table, seed=1, progress=False)
         thin = test(n_resamples=2001).thin
         vegan, c_score = in_r("oecosimu", table, thin, count)
-        print(
-            f"{name}, {thin:,} trades a matrix: oecosimu {vegan * 1e6:,.1f} µs a matrix, C-score {c_score:.4f}"
-        )
+        print(f"{name}, {thin:,} trades: oecosimu {vegan * 1e6:,.1f} µs a matrix, C-score {c_score:.4f}")
         for method in "uniform", "weighted":
             seconds, result = timed(partial(test, method=method, thin=thin), 1 if count < 9999 else 9)
             each = seconds / len(result.null_distribution)
             print(
-                f"  {method}: {each * 1e6:,.1f} µs, {vegan / each:.0f} times faster, C-score {result.statistic:.4f}, "
-                f"effective size {result.effective_size:,.0f} of 9,999"
+                f"  {method}: {each * 1e6:,.1f} µs, {vegan / each:.0f} times faster, "
+                f"C-score {result.statistic:.4f}, effective size {result.effective_size:,.0f} of 9,999"
             )
 
     for count in 200, 2000:
