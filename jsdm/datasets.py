@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 import xarray as xr
 
-from .errors import InputNotice
-from .survey import Survey, read_occurrences
+from jsdm.errors import InputNotice
+from jsdm.survey import Survey, read_occurrences
 
 __all__ = ["alpine_grid", "alpine_plants", "finches", "folder"]
 

@@ -85,7 +85,8 @@ class Model:
         chains : int
         draws : int, optional
             Draws of each chain, all kept. By default the chains run until they pass `diagnose`, or make 8,000
-            draws each, and are thinned to at most 500 each. If they diverge, they start again more carefully.
+            draws each, and are thinned to at most 500 each. If they diverge they start again with smaller
+            steps, and if they crawl with longer trajectories.
         tune : int
             Warm-up draws of each chain.
         target_accept : float

@@ -5,8 +5,8 @@ Commands import what they need inside their bodies, so that `--help` answers at 
 
 import typer
 
-from . import demo, fit, map, null
-from .report import plainly
+from jsdm.cli import demo, fit, map, null
+from jsdm.cli.report import plainly
 
 app = typer.Typer(
     help="Joint species distribution models, odds-ratio maps and null models for presence-absence surveys.",

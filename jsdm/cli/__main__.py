@@ -1,3 +1,3 @@
-from . import app
+from jsdm.cli import app
 
 app(prog_name="jsdm")

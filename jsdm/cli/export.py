@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..errors import InputError, listed
-from ..files import replacing
+from jsdm.errors import InputError, listed
+from jsdm.files import replacing
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from ..errors import ConvergenceWarning, InputError
-from .export import require_output, write_csv
-from .options import reads_occurrences, split_names
-from .report import INTERRUPTED, NOT_CONVERGED, say
+from jsdm.cli.export import require_output, write_csv
+from jsdm.cli.options import reads_occurrences, split_names
+from jsdm.cli.report import INTERRUPTED, NOT_CONVERGED, say
+from jsdm.errors import ConvergenceWarning, InputError
 
 if TYPE_CHECKING:
-    from ..fitting import Model
-    from ..posterior.fit import Fit
+    from jsdm.fitting import Model
+    from jsdm.posterior.fit import Fit
 
 
 @reads_occurrences
@@ -125,14 +125,14 @@ def fit(
 
 
 def _columns_in(formula: str) -> list[str]:
-    from ..model.syntax import parse
+    from jsdm.model.syntax import parse
 
     return sorted(set().union(*parse(formula).columns.values()))
 
 
 def _other_table(path: Path | None, name: str, sheet: str | None, header: str | None, reader: dict) -> Any:
     """Open a table that has its own --NAME-sheet and --NAME-header, and have messages ask for those."""
-    from ..survey.cells import read_cells
+    from jsdm.survey.cells import read_cells
 
     if path is None:
         return None

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from ..errors import ConvergenceWarning, InputError, require_known, warn
-from .export import file_stems, from_spreadsheet, require_output, write_csv
-from .figures import save_maps
-from .options import reads_table, split_names
-from .report import say
+from jsdm.cli.export import file_stems, from_spreadsheet, require_output, write_csv
+from jsdm.cli.figures import save_maps
+from jsdm.cli.options import reads_table, split_names
+from jsdm.cli.report import say
+from jsdm.errors import ConvergenceWarning, InputError, require_known, warn
 
 if TYPE_CHECKING:
     import xarray as xr
 
-    from ..posterior.fit import Fit
+    from jsdm.posterior.fit import Fit
 
 _RASTERS, _FIGURES = (".tif", ".tiff", ".nc"), (".png", ".pdf", ".svg")
 
@@ -89,7 +89,7 @@ def map(
 
 
 def _require_one_figure(n_pairs: int) -> None:
-    from ..plot.maps import MOST_PAIRS
+    from jsdm.plot.maps import MOST_PAIRS
 
     if n_pairs > MOST_PAIRS:
         raise InputError(f"A figure holds {MOST_PAIRS} pairs, not {n_pairs:,}. Give a folder as --out.")
@@ -106,7 +106,7 @@ def _two_names(text: str) -> tuple[str, str]:
 
 
 def _read_pairs(path: Path, fit: "Fit") -> list[tuple[str, str]]:
-    from ..survey.cells import about, read_cells
+    from jsdm.survey.cells import about, read_cells
 
     table, species = read_cells(path).table, fit.survey.occurrences.columns
     with about(str(path)):
@@ -118,8 +118,8 @@ def _read_pairs(path: Path, fit: "Fit") -> list[tuple[str, str]]:
 
 
 def _read_grid(path: Path | None, bands: list[str] | None, reader: dict[str, Any]) -> Any:
-    from ..survey import read_table
-    from ..survey.raster import is_raster, read_raster
+    from jsdm.survey import read_table
+    from jsdm.survey.raster import is_raster, read_raster
 
     if path is None:
         return None
@@ -132,7 +132,7 @@ def _held(settings: list[str], fit: "Fit") -> dict[str, Any]:
     """NAME=VALUE settings, with each value of the same type as the survey's column."""
     import pandas as pd
 
-    from ..survey.values import read_column
+    from jsdm.survey.values import read_column
 
     held, sites = {}, fit.survey.sites
     for setting in settings:

@@ -6,11 +6,11 @@ from typing import Annotated, Any
 
 import typer
 
-from ..errors import ConvergenceWarning, InputError, InputNotice
-from ..files import replacing
-from .export import file_stems
-from .options import reads_occurrences
-from .report import NOT_CONVERGED, say
+from jsdm.cli.export import file_stems
+from jsdm.cli.options import reads_occurrences
+from jsdm.cli.report import NOT_CONVERGED, say
+from jsdm.errors import ConvergenceWarning, InputError, InputNotice
+from jsdm.files import replacing
 
 
 @reads_occurrences
@@ -37,9 +37,9 @@ def null(
     """
     import matplotlib.pyplot as plt
 
-    from .. import nulls
-    from ..plot.null_models import null_distribution, null_profile
-    from ..survey import read_occurrences
+    from jsdm import nulls
+    from jsdm.plot.null_models import null_distribution, null_profile
+    from jsdm.survey import read_occurrences
 
     if out.exists() and not out.is_dir():
         raise InputError(f"out= must be a folder, but {str(out)!r} is a file.")

@@ -9,7 +9,7 @@ from typing import Any
 
 import typer
 
-from ..errors import ConvergenceWarning, InputError, InputNotice
+from jsdm.errors import ConvergenceWarning, InputError, InputNotice
 
 BAD_INPUT = 2  # As for a mistyped option.
 NOT_CONVERGED = 3

@@ -5,7 +5,7 @@ import time
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from os import PathLike
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import xarray as xr
@@ -21,7 +21,8 @@ from jsdm.model.specification import Specification
 from jsdm.posterior.fit import Fit
 from jsdm.progress import progress_bar, ticking
 
-# Transitions of each chain at which an open-ended run is judged. The last is its limit.
+# Transitions of each chain at which an open-ended run is judged. The last is its limit,
+# at the usual length of trajectory.
 CHECKS = (250, 350, 500, 700, 1_000, 1_400, 2_000, 2_800, 4_000, 5_600, 8_000)
 CHECKPOINT_SECONDS = 45.0
 
@@ -31,6 +32,8 @@ _SCOUTING, _SCOUTING_DEPTH = 0.3, 5  # the share of warm-up that finds the step 
 _RETUNE = 100  # nutpie cannot be handed its tuning, so a chain that goes on repeats this much
 _RESERVED = 2**27  # nutpie reserves memory for every position that it might make, so limit their values
 _TRAJECTORY = 3.0  # longer ones, in the tuned metric, gain less than they cost
+# Unless some directions crawl: along those, a trajectory 4 times as long is worth up to 16 short ones.
+_CRAWL_CHECK, _CRAWL_SIZE, _CRAWL_DOUBLINGS = 1_000, 100, 2
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,18 @@ class State:
     depth: int | None = None
     thin: int = 1
     launches: int = 0
+    doublings: int = 0
+
+    def options(self) -> dict[str, Any]:
+        """nutpie's settings."""
+        if self.depth is None:
+            return {"target_accept": self.target_accept, "maxdepth": _SCOUTING_DEPTH}
+        depth = self.depth + self.doublings
+        return {
+            "target_accept": self.target_accept,
+            "maxdepth": depth,
+            "mindepth": depth if self.doublings else 0,
+        }
 
 
 class Run:
@@ -116,13 +131,18 @@ class Run:
         if self.request.draws is not None:
             return self.request.draws * store.thin if store.count < self.request.draws else 0
         if made in CHECKS:
+            diagnosis = self._judge()
             higher = [rate for rate in _CAUTION if rate > state.target_accept]
-            if not self._judge().smooth and higher:
+            crawling = made >= _CRAWL_CHECK and diagnosis.table["effective_size"].quantile(0.05) < _CRAWL_SIZE
+            if not diagnosis.smooth and higher:
                 state.target_accept, state.tune_left, state.depth = higher[0], self.request.tune, None
-                store.count, store.thin, made = 0, 1, 0
-            elif self._judge().mixed or made == CHECKS[-1]:
+                store.clear()
+            elif diagnosis.mixed or made << state.doublings >= CHECKS[-1]:
                 return 0
-        return next(check for check in CHECKS if check > made)
+            elif crawling and not state.doublings:
+                state.doublings = _CRAWL_DOUBLINGS
+                store.clear()
+        return next(check for check in CHECKS if check > store.count * store.thin)
 
     def _launch(self, target: int) -> None:
         """Start chains from the last positions, and run them for as long as their settings hold."""
@@ -141,7 +161,7 @@ class Run:
 
         seeds = rng.integers(1, 2**63, len(self._positions)).tolist()
         room = 1 if scouting else max(target - before, min(CHECKS[-1], _RESERVED // compiled.size))
-        options = {"target_accept": state.target_accept, "maxdepth": state.depth or _SCOUTING_DEPTH}
+        options = state.options()
         with (
             Chains(
                 compiled, self._positions, seeds, keep, cores=self._cores, tune=tune, room=room, **options
@@ -154,7 +174,7 @@ class Run:
                 state.depth = int(np.clip(np.ceil(np.log2(_TRAJECTORY / step)), 5, 10))
                 state.tune_left = self.request.tune - tune
                 return
-            while (target := self._target()) and state.depth is not None and target - before <= room:
+            while (target := self._target()) and state.options() == options and target - before <= room:
                 if self.request.draws is None and target > _KEPT * store.thin:
                     store.halve()
                 self._advance(chains, bar, tune, before, target - before)

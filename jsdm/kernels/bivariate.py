@@ -15,9 +15,9 @@ import math
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from .jit import kernel
-from .normal import PIVOT, Floats, scaled_tail, unfold
-from .simd import align_stack, exp, log, log_complement, polynomial, step
+from jsdm.kernels.jit import kernel
+from jsdm.kernels.normal import PIVOT, Floats, scaled_tail, unfold
+from jsdm.kernels.simd import align_stack, exp, log, log_complement, polynomial, step
 
 # The cosine of a narrow wedge's angle runs from √½ to 1.
 _MIDDLE, _HALF_WIDTH = (1 + math.sqrt(0.5)) / 2, (1 - math.sqrt(0.5)) / 2

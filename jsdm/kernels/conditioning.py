@@ -14,10 +14,10 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from .bivariate import table
-from .jit import kernel
-from .normal import Floats, log_cdf, scaled_tail
-from .simd import align_stack, exp, step
+from jsdm.kernels.bivariate import table
+from jsdm.kernels.jit import kernel
+from jsdm.kernels.normal import Floats, log_cdf, scaled_tail
+from jsdm.kernels.simd import align_stack, exp, step
 
 _MOST_SWEEPS = 100
 _MOST_CORRECTED = 16  # With more records than this, each of the rest adds little skewness.

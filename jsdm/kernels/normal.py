@@ -7,8 +7,8 @@ from numpy.polynomial import chebyshev
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import erfcx
 
-from .jit import kernel
-from .simd import exp, log, log_complement, polynomial, step
+from jsdm.kernels.jit import kernel
+from jsdm.kernels.simd import exp, log, log_complement, polynomial, step
 
 Floats = NDArray[np.float64]
 

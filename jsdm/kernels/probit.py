@@ -104,7 +104,8 @@ def log_likelihood(
         slopes = block.T @ weights
         cells, seen = slopes.reshape(-1), records[start : start + size].reshape(-1)
         for first in range(0, cells.size, _CELLS_IN_SUM):
-            total += _score_cells(cells[first : first + _CELLS_IN_SUM], seen[first : first + _CELLS_IN_SUM])
+            last = first + _CELLS_IN_SUM
+            total += np.float64(_score_cells(cells[first:last], seen[first:last]))
         by_site, by_species = weights[n_fixed:] @ slopes.T, block @ slopes
         for factor in range(n_factors):
             for site in range(size):

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from ..kernels.normal import Floats, normal_log_cdf
+from jsdm.kernels.normal import Floats, normal_log_cdf
 
 # Trapezoid nodes, in units of the narrowest width that the integrand can have; its widest is twice that.
 _SPACING = 0.8

@@ -7,11 +7,11 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..errors import InputError, require_count, require_known
-from ..kernels.bivariate import fill_log_tables, fill_tables
-from ..kernels.normal import Floats
-from ..seeds import Seed, generator
-from .pair_routes import log_cells_by_factors, simulated_shares
+from jsdm.errors import InputError, require_count, require_known
+from jsdm.kernels.bivariate import fill_log_tables, fill_tables
+from jsdm.kernels.normal import Floats
+from jsdm.posterior.pair_routes import log_cells_by_factors, simulated_shares
+from jsdm.seeds import Seed, generator
 
 Method = Literal["exact", "factors", "monte_carlo"]
 

@@ -10,10 +10,10 @@ from typing import Any, TypedDict
 import numpy as np
 import pandas as pd
 
-from ..errors import InputError, listed
-from .labels import named_like, require_unique
-from .lines import EXCEL, require_within_limits, split_sheet, split_text
-from .values import is_number, mark_of
+from jsdm.errors import InputError, listed
+from jsdm.survey.labels import named_like, require_unique
+from jsdm.survey.lines import EXCEL, require_within_limits, split_sheet, split_text
+from jsdm.survey.values import is_number, mark_of
 
 # What pandas, readr and Excel's Power Query call a column that had no name.
 _UNNAMED = re.compile(r"|Unnamed: 0|\.\.\.1|Column1")

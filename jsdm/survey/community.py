@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from ..errors import InputError, require_known, warn
-from .cells import Cells
-from .labels import match
-from .values import BLANK, NOT_AVAILABLE, UNSURVEYED
+from jsdm.errors import InputError, require_known, warn
+from jsdm.survey.cells import Cells
+from jsdm.survey.labels import match
+from jsdm.survey.values import BLANK, NOT_AVAILABLE, UNSURVEYED
 
 
 @dataclass(frozen=True)

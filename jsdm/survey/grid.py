@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..errors import InputError, listed, require_known, warn
-from .cells import read_cells
-from .labels import named_like
-from .raster import crs_of, find_axes, is_raster, read_raster, require_same_system
-from .survey import Survey
-from .tables import read_table
-from .values import is_number
+from jsdm.errors import InputError, listed, require_known, warn
+from jsdm.survey.cells import read_cells
+from jsdm.survey.labels import named_like
+from jsdm.survey.raster import crs_of, find_axes, is_raster, read_raster, require_same_system
+from jsdm.survey.survey import Survey
+from jsdm.survey.tables import read_table
+from jsdm.survey.values import is_number
 
 # A table's rows are called "site", and so may be a column of the model, such as a group of plots.
 _SITE_COLUMN = "site (column)"

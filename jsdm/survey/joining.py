@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..errors import InputError, listed, warn
-from .cells import Cells, about
-from .community import Community
-from .labels import match, require_unique, row_labels
-from .strays import is_total
-from .tables import label_columns, require_labels, typed_table
-from .values import read_column
+from jsdm.errors import InputError, listed, warn
+from jsdm.survey.cells import Cells, about
+from jsdm.survey.community import Community
+from jsdm.survey.labels import match, require_unique, row_labels
+from jsdm.survey.strays import is_total
+from jsdm.survey.tables import label_columns, require_labels, typed_table
+from jsdm.survey.values import read_column
 
 
 def join_sites(

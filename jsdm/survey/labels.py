@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from ..errors import InputError, listed, require_known
+from jsdm.errors import InputError, listed, require_known
 
 _LABEL_NAMES = {
     "site": re.compile(

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from pandas.io.common import get_handle
 
-from ..errors import InputError, listed, require_known
+from jsdm.errors import InputError, listed, require_known
 
 MAX_BYTES = 300_000_000
 MAX_CELLS = 50_000_000

@@ -3,14 +3,14 @@
 import numpy as np
 import pandas as pd
 
-from ..errors import InputError, listed, require_known, warn
-from .cells import Cells
-from .community import Community, Reading, fill_gaps
-from .labels import row_labels, spelled_alike
-from .lines import require_within_limits
-from .strays import refuse_marks, without_totals
-from .tables import require_labels
-from .values import UNSURVEYED, read_amounts
+from jsdm.errors import InputError, listed, require_known, warn
+from jsdm.survey.cells import Cells
+from jsdm.survey.community import Community, Reading, fill_gaps
+from jsdm.survey.labels import row_labels, spelled_alike
+from jsdm.survey.lines import require_within_limits
+from jsdm.survey.strays import refuse_marks, without_totals
+from jsdm.survey.tables import require_labels
+from jsdm.survey.values import UNSURVEYED, read_amounts
 
 _VALUE_NAMES = (
     r"(?i)(individual|total|percent|pct)?[ _.]?(counts?|abund(ance)?|cover(age)?|value|n|number|individuals|"

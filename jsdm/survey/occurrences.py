@@ -7,14 +7,14 @@ from typing import Any, Literal, Unpack
 import numpy as np
 import pandas as pd
 
-from ..errors import InputError, listed, require_known, require_positive, warn
-from .cells import Cells, FileOptions, about, read_cells
-from .community import Community, Reading, pick_species
-from .labels import named_like
-from .long import read_long
-from .tables import require_choice
-from .values import UNSURVEYED, as_list, read_amounts
-from .wide import read_wide
+from jsdm.errors import InputError, listed, require_known, require_positive, warn
+from jsdm.survey.cells import Cells, FileOptions, about, read_cells
+from jsdm.survey.community import Community, Reading, pick_species
+from jsdm.survey.labels import named_like
+from jsdm.survey.long import read_long
+from jsdm.survey.tables import require_choice
+from jsdm.survey.values import UNSURVEYED, as_list, read_amounts
+from jsdm.survey.wide import read_wide
 
 type Names = str | Sequence[str] | pd.Index | None
 

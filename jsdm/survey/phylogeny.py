@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..errors import InputError, listed
-from .cells import about, read_cells
-from .labels import match, require_unique
-from .lines import read_text
-from .tables import label_columns, typed_table
+from jsdm.errors import InputError, listed
+from jsdm.survey.cells import about, read_cells
+from jsdm.survey.labels import match, require_unique
+from jsdm.survey.lines import read_text
+from jsdm.survey.tables import label_columns, typed_table
 
 MAX_TREE_BYTES = 50_000_000
 MAX_TIPS = 500_000

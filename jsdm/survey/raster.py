@@ -10,8 +10,8 @@ from typing import Any
 
 import xarray as xr
 
-from ..errors import InputError, listed, warn
-from .coordinates import GEOGRAPHIC, LATITUDE, LONGITUDE, Coordinates
+from jsdm.errors import InputError, listed, warn
+from jsdm.survey.coordinates import GEOGRAPHIC, LATITUDE, LONGITUDE, Coordinates
 
 GEOTIFF, NETCDF, ZARR = (".tif", ".tiff"), (".nc", ".nc4"), (".zarr",)
 

@@ -5,8 +5,8 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from ..errors import InputError, listed, warn
-from .values import is_number
+from jsdm.errors import InputError, listed, warn
+from jsdm.survey.values import is_number
 
 _TOTAL = r"(?i)(grand |sub-?|row ?|col(umn)? ?)?(totals?|totale|sums?|summe|gesamt)([ _.:(].*)?"
 _NOT_A_SPECIES = (

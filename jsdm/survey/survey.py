@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 import numpy as np
 import pandas as pd
 
-from ..errors import InputError, listed, require_known, warn
-from .cells import read_cells
-from .coordinates import Coordinates, locate
-from .joining import join_sites, join_traits, rejoined
-from .occurrences import Names, ReaderOptions, file_options, read_community
-from .phylogeny import read_phylogeny
-from .tables import require_choice, require_labels
-from .values import as_list
+from jsdm.errors import InputError, listed, require_known, warn
+from jsdm.survey.cells import read_cells
+from jsdm.survey.coordinates import Coordinates, locate
+from jsdm.survey.joining import join_sites, join_traits, rejoined
+from jsdm.survey.occurrences import Names, ReaderOptions, file_options, read_community
+from jsdm.survey.phylogeny import read_phylogeny
+from jsdm.survey.tables import require_choice, require_labels
+from jsdm.survey.values import as_list
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -167,7 +167,7 @@ class Survey:
         """The survey as a tree that NetCDF can hold. `Survey.from_datatree` restores it exactly."""
         import xarray as xr
 
-        from .storage import table_to_dataset
+        from jsdm.survey.storage import table_to_dataset
 
         cells = self.occurrences.fillna(-1).to_numpy(dtype=np.int8)
         groups = {
@@ -191,7 +191,7 @@ class Survey:
     @classmethod
     def from_datatree(cls, tree: "xr.DataTree") -> Self:
         """Restore a survey from `to_datatree`, without reading or warning again."""
-        from .storage import table_from_dataset
+        from jsdm.survey.storage import table_from_dataset
 
         survey = cls.__new__(cls)
         groups = {name: node.to_dataset(inherit=False) for name, node in tree.children.items()}

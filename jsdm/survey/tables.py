@@ -6,10 +6,10 @@ from typing import Any, Literal, Unpack
 
 import pandas as pd
 
-from ..errors import InputError, listed
-from .cells import Cells, FileOptions, about, read_cells
-from .labels import are_row_numbers, match, named_like, require_unique, row_labels
-from .values import as_list, is_number, read_column
+from jsdm.errors import InputError, listed
+from jsdm.survey.cells import Cells, FileOptions, about, read_cells
+from jsdm.survey.labels import are_row_numbers, match, named_like, require_unique, row_labels
+from jsdm.survey.values import as_list, is_number, read_column
 
 
 def read_table(

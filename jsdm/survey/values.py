@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..errors import InputError, listed, warn
-from .labels import spelled_alike
+from jsdm.errors import InputError, listed, warn
+from jsdm.survey.labels import spelled_alike
 
 # In a table of amounts, a presence is positive, an absence 0, an unknown mark NaN, and a gap one of these.
 BLANK, NOT_AVAILABLE, UNSURVEYED = -1.0, -2.0, -3.0

@@ -2,13 +2,13 @@
 
 import pandas as pd
 
-from ..errors import InputError, listed, require_known, warn
-from .cells import Cells
-from .community import Community, Reading, fill_gaps, pick_species
-from .labels import are_row_numbers, match, named_like, row_labels
-from .strays import is_text, refuse_marks, refuse_strays, without_totals
-from .tables import label_columns, require_labels
-from .values import read_amounts
+from jsdm.errors import InputError, listed, require_known, warn
+from jsdm.survey.cells import Cells
+from jsdm.survey.community import Community, Reading, fill_gaps, pick_species
+from jsdm.survey.labels import are_row_numbers, match, named_like, row_labels
+from jsdm.survey.strays import is_text, refuse_marks, refuse_strays, without_totals
+from jsdm.survey.tables import label_columns, require_labels
+from jsdm.survey.values import read_amounts
 
 
 def read_wide(cells: Cells, reading: Reading, site_columns: list[str], name_columns: list[str]) -> Community:

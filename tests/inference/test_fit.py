@@ -65,6 +65,14 @@ def test_an_open_ended_run_thins_the_same_chains_and_stops_at_its_limit(model, m
     assert (first.transitions, first.divergences) == (3 * 56, second.divergences)
 
 
+def test_a_crawling_run_starts_again_with_long_trajectories_and_the_same_limit_of_work(model, monkeypatch):
+    for name, value in {"CHECKS": (10, 20, 80), "_CRAWL_CHECK": 20, "_CAUTION": (), "_RETUNE": 30}.items():
+        monkeypatch.setattr(run, name, value)
+    statistics = model.fit(seed=5, **SHORT | {"draws": None}).idata.sample_stats
+    assert statistics.sizes["draw"] == 20
+    assert statistics["n_steps"].median() == 127
+
+
 def test_an_open_ended_run_cures_divergences(model):
     careless = {"seed": 6, "target_accept": 0.2, "chains": 2, "progress": False}
     assert not jsdm.diagnose(model.fit(draws=250, **careless)).smooth
