@@ -82,6 +82,8 @@ class Job:
             self.columns |= {(role, k): v for k, v in each.columns(needed, survey, self.hold).items()}
             if (mask := each.mask([name for name in needed if name not in self.hold])) is not None:
                 self.columns["mask", role] = mask
+        if self.hold and np.isnan(self.latent.design.transform(survey.sites.assign(**self.hold))).all():
+            raise InputError(f"The formula has no finite value at hold={self.hold!r}.")
         if baseline is not None:
             self.columns["baseline", ""] = xr.Variable((), 0)  # marks it even if the model reads no column
         self._coords = {"chain": fit.draws["chain"].to_numpy(), "draw": fit.draws["draw"].to_numpy()}

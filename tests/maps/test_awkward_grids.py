@@ -108,3 +108,8 @@ def test_labels_that_are_one_number_stay_apart(tmp_path):
     sites.iloc[:3].to_csv(tmp_path / "grid.csv")
     for grid in (sites.iloc[:3], tmp_path / "grid.csv"):
         np.testing.assert_allclose(jsdm.predict(fit, grid), jsdm.predict(fit)[:3])
+
+
+def test_a_held_value_outside_the_formulas_domain_is_refused():
+    with pytest.raises(InputError, match=r"no finite value at hold=\{'rain': 0\}"):
+        jsdm.predict(stated_fit(small_survey(), "~ log(rain)", []), hold={"rain": 0})
