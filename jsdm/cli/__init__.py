@@ -24,4 +24,4 @@ def _commands() -> None:
 
 
 for _command in (demo.demo, fit.fit, map.map, null.null):
-    app.command()(plainly(_command))
+    app.command(_command.__name__)(plainly(_command))

@@ -24,8 +24,8 @@ def write(path: str | PathLike, specification: Specification, idata: xr.DataTree
     settings = json.dumps(specification.settings(), default=lambda number: number.item())
     tree.attrs = idata.attrs | dict(zip(_OWN_ATTRIBUTES, (FORMAT, version("jsdm"), settings), strict=True))
     # Built in memory, because HDF5 crashes the interpreter when a disk fills under it.
-    content = tree.to_netcdf(engine="h5netcdf")
-    with replacing(path) as temporary:
+    # So does Python 3.12 if it collects the view unreleased, as it would from a traceback.
+    with tree.to_netcdf(engine="h5netcdf") as content, replacing(path) as temporary:
         temporary.write_bytes(content)
 
 

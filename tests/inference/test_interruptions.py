@@ -170,13 +170,15 @@ def test_a_save_that_is_stopped_leaves_the_old_file(tmp_path, how):
 
 def test_a_write_that_runs_out_of_room_leaves_the_old_file(tmp_path):
     stated_fit(small_survey()).save(tmp_path / "fit.nc")
-    code = """import resource, jsdm
+    code = """import gc, resource, jsdm
 fit = jsdm.load("fit.nc").thin(3)
 resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 try:
     fit.save("fit.nc")
 except OSError as error:
     print(error)
+    error.kept = error  # as a notebook keeps its last traceback
+gc.collect()
 """
     child = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=False
