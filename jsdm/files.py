@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 
 @contextmanager
@@ -27,3 +28,11 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_netcdf(data: Any, path: str | os.PathLike[str]) -> None:
+    """Write an xarray object, whole or not at all."""
+    # Built in memory, because HDF5 crashes the interpreter when a disk fills under it. So does Python 3.12
+    # if a traceback keeps a view of the buffer, which is why this releases its own and avoids `write_bytes`.
+    with data.to_netcdf(engine="h5netcdf") as content, replacing(path) as partial, partial.open("wb") as file:
+        file.write(content)

@@ -12,7 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from jsdm.errors import InputError, listed
-from jsdm.files import replacing
+from jsdm.files import replacing, write_netcdf
 from jsdm.posterior.memory import require_memory
 from jsdm.survey.lattice import even_steps, find_lattice, unbroken
 from jsdm.survey.raster import GEOTIFF, NETCDF, ZARR, crs_of, from_extra, parse_crs
@@ -90,9 +90,7 @@ def write_raster(result: xr.Dataset | xr.DataArray, path: str | PathLike) -> Non
     if suffix in GEOTIFF:
         _write_geotiff(data, x, y, path)
     elif suffix in NETCDF:
-        with replacing(path) as partial:
-            # A cluster's workers cannot share an open file.
-            data.compute().to_netcdf(partial, engine="h5netcdf")
+        write_netcdf(data.compute(), path)  # a cluster's workers cannot share an open file
     else:
         from_extra("zarr", "dask", "Writing Zarr")
         path.parent.mkdir(parents=True, exist_ok=True)

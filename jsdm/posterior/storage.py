@@ -7,7 +7,7 @@ from os import PathLike
 import xarray as xr
 
 from jsdm.errors import InputError
-from jsdm.files import replacing
+from jsdm.files import write_netcdf
 from jsdm.model.specification import Specification
 from jsdm.survey import Survey
 
@@ -23,10 +23,7 @@ def write(path: str | PathLike, specification: Specification, idata: xr.DataTree
     tree["survey"], tree["layout"] = specification.survey.to_datatree(), xr.DataTree(specification.layout)
     settings = json.dumps(specification.settings(), default=lambda number: number.item())
     tree.attrs = idata.attrs | dict(zip(_OWN_ATTRIBUTES, (FORMAT, version("jsdm"), settings), strict=True))
-    # Built in memory, because HDF5 crashes the interpreter when a disk fills under it.
-    # So does Python 3.12 if it collects the view unreleased, as it would from a traceback.
-    with tree.to_netcdf(engine="h5netcdf") as content, replacing(path) as temporary:
-        temporary.write_bytes(content)
+    write_netcdf(tree, path)
 
 
 def read(path: str | PathLike) -> tuple[Specification, xr.DataTree]:

@@ -30,14 +30,13 @@ run.CHECKPOINT_SECONDS = 0.3
 jsdm.Model(small_survey(), "~ rain").fit(checkpoint="checkpoint.nc", **{CALL}).save("returned.nc")
 """
 SAVING = """
-import pathlib
-write = pathlib.Path.write_bytes
-def stall(path, content):
-    write(path, content[:5000])
+import os, pathlib
+def stall(descriptor):
+    os.truncate(descriptor, 5000)
     pathlib.Path("stalled").touch()
     time.sleep(100)
 fit = jsdm.load("fit.nc").thin(3)
-pathlib.Path.write_bytes = stall
+os.fsync = stall
 fit.save("fit.nc")
 """
 
