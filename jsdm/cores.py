@@ -1,6 +1,10 @@
 """How many cores to use."""
 
+from collections.abc import Callable
+from functools import wraps
+
 from joblib import cpu_count
+from threadpoolctl import threadpool_limits
 
 from jsdm.errors import require_count
 
@@ -11,3 +15,14 @@ def count_cores(cores: int | None) -> int:
         return cpu_count()
     require_count("cores", cores, most=10_000)
     return int(cores)
+
+
+def on_one_thread[**P, R](function: Callable[P, R]) -> Callable[P, R]:
+    """Hold BLAS to one thread. More would round differently, which is enough to change a seeded chain."""
+
+    @wraps(function)
+    def limited(*args: P.args, **kwargs: P.kwargs) -> R:
+        with threadpool_limits(1):
+            return function(*args, **kwargs)
+
+    return limited

@@ -8,6 +8,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from jsdm.cores import on_one_thread
 from jsdm.model import variables
 from jsdm.model.effects.base import Contribution
 from jsdm.model.phylogeny import related_coefficients
@@ -17,6 +18,7 @@ from jsdm.model.traits import trait_offsets
 from jsdm.model.variables import data, stack, starting_at
 
 
+@on_one_thread
 def build(specification: Specification) -> pm.Model:
     """The PyMC model. Its data are all shared variables, so surveys of any size share compiled code."""
     survey, design = specification.survey, specification.design

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import xarray as xr
 
+from jsdm.cores import on_one_thread
 from jsdm.errors import InputError, listed, require_known
 from jsdm.model.design import Design
 from jsdm.model.effects import Effect, Local, Patches, Spatial
@@ -31,6 +32,7 @@ class Specification:
     """Whether coefficients covary along the survey's tree."""
 
     @classmethod
+    @on_one_thread
     def settle(
         cls,
         survey: Survey,
@@ -95,6 +97,7 @@ class Specification:
         }
 
     @classmethod
+    @on_one_thread
     def restore(cls, survey: Survey, layout: xr.Dataset, settings: dict[str, Any]) -> Self:
         """The specification that had these `settings`."""
         design = Design(settings["formula"], survey.sites)

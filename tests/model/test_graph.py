@@ -6,6 +6,7 @@ import pytest
 from plain_model import plain_model
 from scipy.stats import norm
 from stated import small_survey, stated_fit
+from threadpoolctl import threadpool_limits
 
 import jsdm
 from jsdm.inference.compile import Compiled
@@ -134,3 +135,12 @@ def test_the_density_does_not_depend_on_units_or_origins(model):
         position = compiled.start(np.random.default_rng(0))
         densities.append(compiled.log_density(position)[0])
     assert densities[0] == pytest.approx(densities[1], abs=1e-3)
+
+
+def test_the_models_data_do_not_depend_on_how_many_threads_blas_has():
+    survey, found = small_survey(700, 300), []
+    for threads in (1, 2):
+        with threadpool_limits(threads):
+            built = jsdm.Model(survey, "~ poly(elevation, 2) + rain + habitat").to_pymc()
+        found.append({variable.name: variable.get_value() for variable in built.data_vars})
+    np.testing.assert_equal(*found)
