@@ -18,6 +18,7 @@ from jsdm.model.specification import Specification
 from jsdm.posterior import storage
 from jsdm.posterior.fit import Fit
 from jsdm.survey import Survey
+from jsdm.survey.values import as_list
 
 
 class Model:
@@ -51,7 +52,11 @@ class Model:
         phylogeny: bool | None = None,
         priors: Priors | None = None,
     ) -> None:
-        self.specification = Specification.settle(survey, formula, effects, priors, trait_formula, phylogeny)
+        self.effects = None if effects is None else tuple(as_list(effects))
+        """The effects as they were given, before any default was filled in from the survey."""
+        self.specification = Specification.settle(
+            survey, formula, self.effects, priors, trait_formula, phylogeny
+        )
 
     @property
     def survey(self) -> Survey:
