@@ -1,6 +1,6 @@
 """`Model`: a description of a community, ready to fit."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
@@ -18,7 +18,6 @@ from jsdm.model.specification import Specification
 from jsdm.posterior import storage
 from jsdm.posterior.fit import Fit
 from jsdm.survey import Survey
-from jsdm.survey.values import as_list
 
 
 class Model:
@@ -52,7 +51,7 @@ class Model:
         phylogeny: bool | None = None,
         priors: Priors | None = None,
     ) -> None:
-        self.effects = None if effects is None else tuple(as_list(effects))
+        self.effects = list(effects) if isinstance(effects, list | Iterator) else effects
         """The effects as they were given, before any default was filled in from the survey."""
         self.specification = Specification.settle(
             survey, formula, self.effects, priors, trait_formula, phylogeny
