@@ -19,8 +19,9 @@ FORMULAS = {
     "madagascar": "~ 1",
     "swiss_trees": "~ bcc + calc + ccc + ddeg + nutri + pday + precyy + sfroyy + slope + sradyy + swb"
     " + tavecc + topo",
+    # toxicats is left out, because one of its levels follows from age.
     "nz_plants": "~ C(age) + deficit + dem + hillshade + mas + mat + r2pet + rain + slope + sseas"
-    " + C(toxicats) + tseas + vpd",
+    " + tseas + vpd",
 }
 
 
