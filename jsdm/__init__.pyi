@@ -1,6 +1,7 @@
 from . import datasets as datasets
 from . import nulls as nulls
 from . import plot as plot
+from . import survey as survey
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import InputError as InputError
 from .errors import InputNotice as InputNotice

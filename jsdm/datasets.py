@@ -13,7 +13,13 @@ __all__ = ["alpine_grid", "alpine_plants", "finches", "folder"]
 
 
 def folder() -> Path:
-    """The folder that holds the example files."""
+    """The folder that holds the example files.
+
+    Examples
+    --------
+    >>> (jsdm.datasets.folder() / "README.md").is_file()
+    True
+    """
     package = Path(__file__).parent
     # Inside the package once built, beside it in a checkout.
     return package / "data" if (package / "data").is_dir() else package.parent / "data"
@@ -32,6 +38,11 @@ def alpine_plants(*, tree: bool = False, min_presences: int = 0) -> Survey:
     min_presences : int
         Keep species found in at least this many plots. The default keeps all 64, among them
         `Rumex_crispus`, which the source lists but no plot holds.
+
+    Examples
+    --------
+    >>> jsdm.datasets.alpine_plants().occurrences.shape
+    (300, 64)
     """
     files = folder() / "alpine_plants"
     with warnings.catch_warnings(action="ignore", category=InputNotice):
@@ -46,10 +57,22 @@ def alpine_plants(*, tree: bool = False, min_presences: int = 0) -> Survey:
 
 
 def alpine_grid() -> xr.Dataset:
-    """The covariates of `alpine_plants` over (y, x), in cells of 250 m. Cells outside the area are NaN."""
+    """The covariates of `alpine_plants` over (y, x), in cells of 250 m. Cells outside the area are NaN.
+
+    Examples
+    --------
+    >>> int(jsdm.datasets.alpine_grid()["slope"].count())
+    14139
+    """
     return xr.load_dataset(folder() / "alpine_plants" / "grid.nc", engine="h5netcdf")
 
 
 def finches() -> pd.DataFrame:
-    """Darwin's finches, 17 islands by 13 species (Sanderson 2000), from the R package cooccur (GPL-2)."""
+    """Darwin's finches, 17 islands by 13 species (Sanderson 2000), from the R package cooccur (GPL-2).
+
+    Examples
+    --------
+    >>> jsdm.datasets.finches().shape
+    (17, 13)
+    """
     return read_occurrences(folder() / "finches" / "occurrences.csv")

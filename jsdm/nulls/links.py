@@ -69,6 +69,11 @@ class Faddy(Link):
     c : float
         At most 1. Abundance is over-dispersed if c > 0 and under-dispersed if c < 0. Links with b < -c
         are outside the region R: they give π > μ, which no distribution of abundance can.
+
+    Examples
+    --------
+    >>> float(jsdm.nulls.Faddy(b=1, c=1).probability(3.0).round(2))
+    0.75
     """
 
     b: float

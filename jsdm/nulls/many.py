@@ -44,6 +44,13 @@ def pair_tests(
         A row for each pair: ``species_a``, ``species_b``, the ``observed`` and ``expected`` numbers of shared
         sites, ``effect_size``, ``pvalue``, the adjusted ``qvalue``, and whether it is ``significant``.
         ``attrs["notes"]`` holds what a reader should know.
+
+    Examples
+    --------
+    >>> table = jsdm.nulls.pair_tests(jsdm.datasets.finches(), seed=1)
+    >>> len(table)
+    78
+    >>> found = table.query("significant")
     """
     table = _read(occurrences, reading, alternative, fdr)
     resampler = Resampler(
@@ -87,6 +94,11 @@ def species_tests(
         Indexed by species: the ``observed`` and ``expected`` statistic, ``effect_size``, ``pvalue``, the
         adjusted ``qvalue``, and whether it is ``significant``.
         ``attrs["notes"]`` holds what a reader should know.
+
+    Examples
+    --------
+    >>> list(jsdm.nulls.species_tests(jsdm.datasets.finches(), n_resamples=999, seed=1))
+    ['observed', 'expected', 'effect_size', 'pvalue', 'qvalue', 'significant']
     """
     table = _read(occurrences, reading, alternative, fdr)
     resampler = Resampler(

@@ -125,6 +125,12 @@ def monte_carlo_test(
     See Also
     --------
     pair_tests, species_tests
+
+    Examples
+    --------
+    >>> result = jsdm.nulls.monte_carlo_test(jsdm.datasets.finches(), "c_score", n_resamples=999, seed=1)
+    >>> round(result.statistic, 2), len(result.null_distribution)
+    (4.27, 999)
     """
     require_known([alternative], ALTERNATIVES, "alternative")
     name, measure = _resolve(statistic)

@@ -103,6 +103,14 @@ def profile(
     Returns
     -------
     Profile
+
+    Examples
+    --------
+    >>> profile = jsdm.nulls.profile(jsdm.datasets.finches(), b=[1, 5], c=[-1, 0, 1])
+    >>> profile.deviance.dims
+    ('b', 'c')
+    >>> bool(profile.best.deviance <= profile.deviance.min())
+    True
     """
     bs, cs = _axis(b, "b"), _axis(c, "c")
     if len(bs) * len(cs) > _MOST_LINKS:

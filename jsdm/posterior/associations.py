@@ -78,7 +78,10 @@ def pairs(
 
     Examples
     --------
-    >>> jsdm.pairs(fit).query("sign < 0").head()  # doctest: +SKIP
+    >>> table = jsdm.pairs(fit)
+    >>> len(table)
+    2016
+    >>> avoiding = table.query("sign < 0")
     """
     require_probability("ci_prob", ci_prob)
     check_method(method, n_samples)

@@ -41,6 +41,12 @@ def to_table(result: xr.Dataset | xr.DataArray) -> pd.DataFrame:
     """A result as a DataFrame, with a row for each site and species or pair.
 
     Each statistic is a column, such as `p11_mean`. The masked cells of a raster are left out.
+
+    Examples
+    --------
+    >>> table = jsdm.to_table(jsdm.predict(fit, species="Dactylis_glomerata"))
+    >>> table.shape[0], "probability_mean" in table
+    (300, True)
     """
     data = as_dataset(result)
     columns: dict[str, xr.DataArray] = {}
@@ -72,6 +78,10 @@ def write_raster(result: xr.Dataset | xr.DataArray, path: str | PathLike) -> Non
         Its suffix chooses the format: ".tif", ".nc" or ".zarr". A GeoTIFF has a described band for each
         variable, species or pair, and statistic. GeoTIFFs and reference systems need the extra `geo`. A lazy
         result goes to Zarr chunk by chunk, and never over an existing store.
+
+    Examples
+    --------
+    >>> jsdm.write_raster(jsdm.predict(fit, grid, species="Dactylis_glomerata"), "cocksfoot.nc")
     """
     path = Path(path).expanduser()
     if (suffix := path.suffix.lower()) not in GEOTIFF + NETCDF + ZARR:

@@ -125,8 +125,9 @@ def odds_ratios(
 
     Examples
     --------
-    >>> surface = jsdm.odds_ratios(fit, jsdm.pairs(fit).head(3), grid)  # doctest: +SKIP
-    >>> jsdm.plot.odds_ratio_map(surface)  # doctest: +SKIP
+    >>> surface = jsdm.odds_ratios(fit, jsdm.pairs(fit).head(3), grid)
+    >>> surface["odds_ratio"].dims
+    ('pair', 'y', 'x')
     """
     return _tables(fit, pairs, grid, given, method, n_samples, seed, options, odds=True)
 
@@ -152,6 +153,13 @@ def joint_probabilities(
     xarray.Dataset
         `p11`, `p10`, `p01`, `p00` and `excess` over (pair, site, stat), and `extrapolated`. "monte_carlo"
         adds `empty`, and the `standard_error` of one draw's p11.
+
+    Examples
+    --------
+    >>> table = jsdm.joint_probabilities(fit, [("Agrostis_capillaris", "Dactylis_glomerata")])
+    >>> first = jsdm.predict(fit, species="Agrostis_capillaris")
+    >>> np.allclose((table.p11 + table.p10).sel(stat="mean"), first.sel(stat="mean").T)
+    True
     """
     return _tables(fit, pairs, grid, given, method, n_samples, seed, options, odds=False)
 

@@ -95,7 +95,7 @@ def pair_table(
 
     Examples
     --------
-    >>> table = pair_table(0, 0, 0.5)
+    >>> table = jsdm.pair_table(0, 0, 0.5)
     >>> np.exp([table.log_p11, table.log_odds_ratio]).round(6).tolist()
     [0.333333, 4.0]
     """

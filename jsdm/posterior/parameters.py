@@ -39,6 +39,13 @@ class Parameters:
         Of all the fields.
     coords, lonlat : (str, str), optional
         The columns that locate a site, on a plane or in degrees. Fields need one of them.
+
+    Examples
+    --------
+    >>> beta = pd.DataFrame({"Intercept": [0.0, -1.0], "slope": [-0.02, 0.03]}, index=["oak", "ash"])
+    >>> stated = jsdm.Parameters(beta, "~ slope", local_loadings=[0.8, -0.6])
+    >>> jsdm.simulate(stated, survey.sites, seed=1).shape
+    (1, 300, 2)
     """
 
     coefficients: pd.DataFrame

@@ -99,8 +99,12 @@ def predict(
 
     Examples
     --------
-    >>> jsdm.predict(fit, grid).sel(species="Aus bus", stat="mean")  # doctest: +SKIP
-    >>> jsdm.predict(fit, warmer, baseline=grid)  # doctest: +SKIP
+    >>> jsdm.predict(fit, grid, species="Dactylis_glomerata").dims
+    ('y', 'x', 'species', 'stat')
+    >>> warmer = grid.assign(degree_days=1.1 * grid["degree_days"])
+    >>> change = jsdm.predict(fit, warmer, baseline=grid, species="Dactylis_glomerata")
+    >>> change.attrs["kind"]
+    'differences'
     """
     wanted = Latent(fit, (), species).species
     if isinstance(observed, xr.Dataset):
@@ -131,6 +135,11 @@ def latent_means(
     -------
     xarray.DataArray
         Over (site, species, stat).
+
+    Examples
+    --------
+    >>> jsdm.latent_means(fit, summary=False).dims
+    ('chain', 'draw', 'site', 'species')
     """
     job = Job(fit, grid, given, species, **options)
     return as_array(job.run(_LatentMean(job.latent.species), "Latent means"), "latent_mean")

@@ -111,6 +111,11 @@ def richness(
         With `summary=False`, `predictive_richness` has one count for each draw, valid site by site. For
         counts that are joint over sites, sum the result of `simulate`. With `baseline=`, only the change in
         `expected_richness` is given.
+
+    Examples
+    --------
+    >>> jsdm.richness(fit)["expected_richness"].dims
+    ('site', 'stat')
     """
     job = Job(fit, grid, given, species, **options)
     repeats = -(-_COMMUNITIES // job.latent.n_draws) if options.get("summary", True) else 1

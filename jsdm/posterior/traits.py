@@ -38,6 +38,11 @@ def trait_effects(fit: Fit, *, ci_prob: float = CI_PROB, summary: bool = True) -
             "Intercept" it is of the species' mean latent values over the survey.
         total_explained (stat)
             The same share for x·β as a whole, over the surveyed sites.
+
+    Examples
+    --------
+    >>> jsdm.trait_effects(fit_with_traits)["effect"].dims
+    ('trait', 'term', 'stat')
     """
     require_probability("ci_prob", ci_prob)
     latent = Latent(fit)

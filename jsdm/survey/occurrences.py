@@ -77,6 +77,15 @@ def read_occurrences(source: Any, **options: Unpack[ReaderOptions]) -> pd.DataFr
     -------
     DataFrame
         Sites by species, holding 1.0, 0.0, and NaN for unsurveyed cells.
+
+    Examples
+    --------
+    >>> records = pd.DataFrame({"plot": ["A", "A", "B"], "species": ["oak", "ash", "oak"]})
+    >>> jsdm.survey.read_occurrences(records)
+    species  oak  ash
+    site
+    A        1.0  1.0
+    B        1.0  0.0
     """
     return read_community(source, options).table
 

@@ -51,6 +51,12 @@ def read_raster(source: Any, *, names: list[str] | None = None, chunks: Any = No
     Returns
     -------
     xarray.Dataset
+
+    Examples
+    --------
+    >>> raster = jsdm.read_raster(jsdm.datasets.folder() / "alpine_plants" / "grid.nc")
+    >>> list(raster)
+    ['degree_days', 'moisture', 'radiation', 'slope', 'topography']
     """
     if isinstance(source, str | os.PathLike):
         source = _open(Path(source).expanduser(), chunks)

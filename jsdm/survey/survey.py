@@ -63,6 +63,13 @@ class Survey:
     coordinates : Coordinates or None
     traits, phylogeny : DataFrame or None
         The traits, and the correlation between species along the tree, in the order of the species.
+
+    Examples
+    --------
+    >>> files = jsdm.datasets.folder() / "alpine_plants"
+    >>> jsdm.Survey(files / "occurrences.csv", files / "sites.csv", coords=("x", "y"), min_presences=100)
+    Survey of 300 sites and 7 species
+    ...
     """
 
     occurrences: pd.DataFrame

@@ -48,6 +48,11 @@ def read_table(
     -------
     DataFrame
         The rows in their order. Columns are NumPy numbers or booleans, dates, text or categories.
+
+    Examples
+    --------
+    >>> jsdm.survey.read_table(jsdm.datasets.folder() / "alpine_plants" / "sites.csv").shape
+    (300, 7)
     """
     cells = read_cells(source, **file_options)
     with about(cells.path):

@@ -1,0 +1,19 @@
+"""The manual's build: `sphinx-build --fail-on-warning docs docs/_build`."""
+
+from importlib.metadata import version as installed
+
+project = "jsdm"
+release = installed("jsdm")
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+exclude_patterns = ["_build"]
+
+html_theme = "furo"
+html_show_copyright = False
+myst_heading_anchors = 3
+default_role = "code"
+
+autodoc_member_order = "bysource"
+autodoc_typehints = "none"  # The docstrings give the types in the user's words.
+napoleon_use_ivar = True
+napoleon_use_rtype = False
+toc_object_entries_show_parents = "hide"
