@@ -103,6 +103,32 @@ def tabulate(
     return splines.through(table), np.maximum(neighbours, 0)
 
 
+def full_conditionals(
+    table: np.ndarray, neighbours: np.ndarray, values: np.ndarray, positions: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and variance of each of `values` (place, factor, draw), given those at every other place.
+
+    A place is tied to its own neighbours, and to the later places whose neighbour it is. `positions`
+    (factor, draw) run from 0 to 1 over the table's log ranges.
+    """
+    n_places, n_factors, n_draws = values.shape
+    mean, variance = np.empty_like(values), np.empty_like(values)
+    ones, no_information = np.ones(n_factors), np.zeros(n_places)
+    parents = (neighbours + n_places * np.arange(n_factors)[:, None, None]).ravel()
+
+    def from_children(terms: np.ndarray) -> np.ndarray:
+        return np.bincount(parents, terms.ravel(), n_factors * n_places).reshape(n_factors, n_places)
+
+    for draw in range(n_draws):
+        own, position = np.array(values[..., draw].T, float, order="C"), positions[:, draw].copy()
+        innovations, _, _, weights = field.field(own, position, ones, no_information, table, neighbours, True)
+        sd, links = weights[..., -1], weights[..., :-1] / weights[..., -1:]
+        precision = sd**-2 + from_children(links**2)
+        slope = from_children(links * innovations[..., None]) - innovations / sd
+        mean[..., draw], variance[..., draw] = (own + slope / precision).T, 1 / precision.T
+    return mean, variance
+
+
 class Kriging:
     """What fields with known `values` (place, factor, draw) and `ranges` (factor, draw) are elsewhere."""
 

@@ -189,6 +189,10 @@ class Fitted(ABC):
         """Its mean and variance at each row."""
 
     @abstractmethod
+    def given_others(self, rows: Rows) -> Known:
+        """Its mean and variance at each of some surveyed sites, given its values at all the other sites."""
+
+    @abstractmethod
     def simulate(self, rows: Rows, draws: np.ndarray, rng: np.random.Generator, *, known: bool) -> np.ndarray:
         """Its part of the latent values (species, row, draw), jointly over the rows, in the given draws.
 

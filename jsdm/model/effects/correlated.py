@@ -23,7 +23,7 @@ from jsdm.model.effects.base import (
     scale_variable,
 )
 from jsdm.model.pilot import Pilot
-from jsdm.model.process import SMOOTHNESS, Kriging, spread_out, tabulate
+from jsdm.model.process import SMOOTHNESS, Kriging, full_conditionals, spread_out, tabulate
 from jsdm.survey import Survey
 
 # How much of a place's information centres its field. More speeds the ranges and slows the intercepts.
@@ -157,6 +157,23 @@ class _FittedCorrelated(Fitted):
 
     def at(self, rows: Rows) -> Known:
         return Known(*self._kriging.at(self.effect.positions(self.survey, rows)))
+
+    @cached_property
+    def _given_other_places(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each site's place, then the means and variances (place, factor, draw)."""
+        effect, kriging = self.effect, self._kriging
+        place_of_site = kriging.tree.query(effect.surveyed(self.survey))[1]
+        table, neighbours = tabulate(effect.kernel, kriging.tree.data, effect.neighbours, effect.range)
+        positions = self.values("position", "factor")
+        mean, variance = full_conditionals(table, neighbours, kriging.values, positions)
+        # Another site at the same place has the very same values.
+        shared = np.bincount(place_of_site) > 1
+        mean[shared], variance[shared] = kriging.values[shared], 0
+        return place_of_site, mean, variance
+
+    def given_others(self, rows: Rows) -> Known:
+        place_of_site, *moments = self._given_other_places
+        return Known(*(each[place_of_site[rows.sites]].astype(float) for each in moments))
 
     def simulate(self, rows: Rows, draws: np.ndarray, rng: np.random.Generator, *, known: bool) -> np.ndarray:
         positions = self.effect.positions(self.survey, rows)

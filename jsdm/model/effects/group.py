@@ -161,7 +161,18 @@ class _FittedGroup(Fitted):
         return np.array([self._surveyed.get(key, -1) for key in self._keys(rows.table)], int)
 
     def at(self, rows: Rows) -> Known:
-        levels = self._levels(rows)
+        return self._of_levels(self._levels(rows))
+
+    @cached_property
+    def _shared_level(self) -> np.ndarray:
+        """Each site's level, or -1 if no other site has it."""
+        levels = self.effect.level_of_site(self.survey)
+        return np.where(np.bincount(levels)[levels] > 1, levels, -1)
+
+    def given_others(self, rows: Rows) -> Known:
+        return self._of_levels(self._shared_level[rows.sites])
+
+    def _of_levels(self, levels: np.ndarray) -> Known:
         new = (levels < 0)[:, None, None]
         return Known(np.where(new, 0.0, self._factors[levels].astype(float)), new.astype(float))
 

@@ -63,6 +63,9 @@ class _FittedLocal(Fitted):
         new = (rows.sites < 0)[:, None, None]
         return Known(np.where(new, 0.0, self._factors[rows.sites].astype(float)), new.astype(float))
 
+    def given_others(self, rows: Rows) -> Known:
+        return Known(np.zeros((len(rows), self.effect.factors)), np.ones((len(rows), 1, 1)))
+
     def simulate(self, rows: Rows, draws: np.ndarray, rng: np.random.Generator, *, known: bool) -> np.ndarray:
         factors = rng.standard_normal((len(rows), self.effect.factors, len(draws)))
         if known:

@@ -129,6 +129,10 @@ class _FittedPatches(Fitted):
         basis, missed = self.effect.basis(self.layout, rows.points)
         return Known(basis, missed[:, None, None])
 
+    def given_others(self, rows: Rows) -> Known:
+        # No site has a value of its own: the weights belong to the species.
+        return self.at(rows)
+
     def simulate(self, rows: Rows, draws: np.ndarray, rng: np.random.Generator, *, known: bool) -> np.ndarray:
         (basis, missed), variance = self.at(rows), self.own_variance[draws]
         n_species = self.draws.sizes["species"]

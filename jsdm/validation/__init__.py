@@ -1,0 +1,1 @@
+"""Checking, comparing and explaining fitted models."""
