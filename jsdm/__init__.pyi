@@ -34,3 +34,6 @@ from .posterior.simulate import simulate as simulate
 from .posterior.traits import trait_effects as trait_effects
 from .survey import Survey as Survey
 from .survey.raster import read_raster as read_raster
+from .validation.cross_validation import CrossValidation as CrossValidation
+from .validation.cross_validation import cross_validate as cross_validate
+from .validation.folds import spatial_blocks as spatial_blocks

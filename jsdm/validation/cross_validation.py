@@ -1,0 +1,270 @@
+"""Fit a model without each fold of sites in turn, and score its predictions of them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from arviz_stats.utils import ELPDDataLOOKFold
+from joblib import Parallel, delayed
+
+from jsdm.cores import count_cores
+from jsdm.errors import ConvergenceWarning, InputError, listed, require_count, require_known, warn
+from jsdm.fitting import Model
+from jsdm.inference.diagnosis import Diagnosis
+from jsdm.model.specification import Specification
+from jsdm.progress import progress_bar
+from jsdm.seeds import Seed, generator
+from jsdm.validation.folds import Folds, assign_folds
+from jsdm.validation.held_out import Fold, Predictions, some_sites, unseen_levels
+from jsdm.validation.scores import score_overall, score_sites, score_species
+
+_SAMPLING = ("chains", "draws", "tune", "target_accept")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class CrossValidation:
+    """Held-out predictions and their scores. Print it for a summary.
+
+    Attributes
+    ----------
+    fold : xarray.DataArray (site)
+        The fold in which each site was held out.
+    probabilities : xarray.DataArray (site, species)
+        Of presence, from the fit without the site's fold.
+    scores : pandas.DataFrame
+        The `estimate` and `se` of each overall score. Log scores, `gain` and `brier` are means over records,
+        `auc` and `tjur_r2` over the species that have them, and the errors in richness over sites.
+    by_species : pandas.DataFrame
+        Means over sites. `auc` and `tjur_r2` are NaN for a species with no presence, or no absence.
+    by_site : pandas.DataFrame
+        Sums over species. Differences between two models' tables give paired standard errors.
+    diagnoses : dict
+        Each fold's `Diagnosis`.
+    """
+
+    fold: xr.DataArray
+    probabilities: xr.DataArray
+    scores: pd.DataFrame
+    by_species: pd.DataFrame
+    by_site: pd.DataFrame
+    diagnoses: dict[Any, Diagnosis]
+
+    @property
+    def unconverged(self) -> list:
+        """The folds whose fits fail `diagnose`."""
+        return [label for label, diagnosis in self.diagnoses.items() if not diagnosis.converged]
+
+    @property
+    def elpd(self) -> ELPDDataLOOKFold:
+        """The joint log score summed over sites, for `arviz.compare`."""
+        pointwise = self.by_site["joint_log_score"].dropna()
+        return ELPDDataLOOKFold(
+            elpd=float(pointwise.sum()),
+            se=float(np.sqrt(len(pointwise) * pointwise.var(ddof=0))),
+            p=np.nan,
+            n_samples=min(each.chains * each.draws for each in self.diagnoses.values()),
+            n_data_points=len(pointwise),
+            scale="log",
+            warning=bool(self.unconverged),
+            good_k=None,
+            elpd_i=xr.DataArray(pointwise),
+            n_folds=len(self.diagnoses),
+        )
+
+    def __repr__(self) -> str:
+        n_sites, n_species = self.probabilities.shape
+        title = (
+            f"Cross-validation of {n_species:,} species at {n_sites:,} sites, in {len(self.diagnoses)} folds"
+        )
+        table = self.scores.rename_axis(None).to_string(float_format="{:.4f}".format)
+        return "\n".join([title, table, convergence_note(self.diagnoses) or "Every fold has converged."])
+
+
+def cross_validate(
+    model: Model,
+    folds: Folds = 5,
+    *,
+    together: str | None = None,
+    seed: Seed = None,
+    cores: int | None = None,
+    client: Any = None,
+    progress: bool = True,
+    **sampling: Any,
+) -> CrossValidation:
+    """Score a model's predictions of sites that it was not fitted to.
+
+    Each fold's model is set up afresh from the other sites, so not even the scaling of covariates, spline
+    knots or default ranges have seen the fold. A fold that fails `diagnose` is named in a warning.
+
+    Parameters
+    ----------
+    model : Model
+    folds : int, str or labels
+        A number of random folds, which score interpolation; `"spatial"` for five regions, or the result of
+        `spatial_blocks`, which score transfer; a column of the site table, each of whose levels is a fold; or
+        a label for each site. A Series or dict is matched by site, and a list is in the survey's order.
+    together : str, optional
+        A column whose levels random folds keep whole. By default they keep sites at one place together.
+    seed : int or numpy.random.Generator, optional
+        The same seed gives the same folds for every model of a survey, and the same result wherever it runs.
+    cores : int, optional
+        By default all. With a `client`, those that each fold may use: by default its worker's threads.
+    client : dask.distributed.Client, optional
+        Run the folds on its workers, one at a time in each process.
+    progress : bool
+    **sampling
+        `chains`, `draws`, `tune` and `target_accept`, as for `Model.fit`.
+
+    Returns
+    -------
+    CrossValidation
+
+    Examples
+    --------
+    Chains this short do not converge, and only keep the example quick.
+
+    >>> common = jsdm.datasets.alpine_plants(min_presences=100)
+    >>> model = jsdm.Model(common, "~ degree_days", effects=[jsdm.Local()])
+    >>> result = jsdm.cross_validate(model, folds=2, seed=1, chains=1, draws=20, tune=20, cores=1)
+    >>> result.probabilities.dims
+    ('site', 'species')
+    >>> bool(result.scores.loc["auc", "estimate"] > 0.5)
+    True
+    """
+    if not isinstance(model, Model):
+        raise InputError(f"cross_validate takes a jsdm.Model, not a {type(model).__name__}.")
+    require_known(sampling, _SAMPLING, "option")
+    records, rng = model.survey.occurrences, generator(seed)
+    labels = assign_folds(model.survey, folds, together, rng)
+    predictions, diagnoses = refit(
+        model.specification,
+        model.effects,
+        labels,
+        rng,
+        sampling,
+        cores=cores,
+        client=client,
+        progress=progress,
+    )
+    by_species, by_site = score_species(records, predictions), score_sites(records, predictions)
+    by_site.insert(0, "fold", labels)
+    coords = {"site": records.index.to_numpy(), "species": records.columns.to_numpy()}
+    return CrossValidation(
+        xr.DataArray(labels.to_numpy(), {"site": coords["site"]}, "site", "fold"),
+        xr.DataArray(predictions.probability, coords, list(coords), "probability"),
+        score_overall(by_site, by_species),
+        by_species,
+        by_site,
+        diagnoses,
+    )
+
+
+def refit(
+    specification: Specification,
+    effects: Any,
+    labels: pd.Series,
+    rng: np.random.Generator,
+    sampling: dict[str, Any],
+    *,
+    cores: int | None,
+    client: Any = None,
+    progress: bool,
+) -> tuple[Predictions, dict[Any, Diagnosis]]:
+    """Predictions of each labelled site from a fit without its fold. Sites with none are always fitted."""
+    require_count("chains", chains := sampling.get("chains", 4), most=64)
+    if client is not None and not hasattr(client, "nthreads"):
+        raise InputError(f"client= takes a dask.distributed.Client, not a {type(client).__name__}.")
+    cores = None if client is not None and cores is None else count_cores(cores)
+    codes, names = pd.factorize(labels, sort=True)
+    folds = _checked_folds(specification, effects, codes, names)
+    options = [sampling | {"seed": seed} for seed in rng.integers(2**63, size=len(folds)).tolist()]
+    if client is None:
+        finished = _run_here(folds, options, count_cores(cores), chains)
+    else:
+        finished = _run_on_client(folds, options, cores, client)
+
+    shape = specification.survey.occurrences.shape
+    whole, diagnoses = Predictions(*np.full((3, *shape), np.nan), np.full(shape[0], np.nan)), {}
+    with progress_bar(len(folds), "Fitting folds", unit="fold", show=progress) as bar:
+        for code, (name, (part, diagnosis)) in enumerate(zip(names.tolist(), finished, strict=True)):
+            for target, values in zip(whole, part, strict=True):
+                target[codes == code] = values
+            diagnoses[name] = diagnosis
+            bar.update()
+    if note := convergence_note(diagnoses):
+        warn(note, ConvergenceWarning)
+    return whole, diagnoses
+
+
+def convergence_note(diagnoses: dict[Any, Diagnosis]) -> str:
+    """Which folds failed, if any did."""
+    failed = [label for label, diagnosis in diagnoses.items() if not diagnosis.converged]
+    if not failed:
+        return ""
+    return (
+        f"The chains have NOT converged in {len(failed)} of {len(diagnoses)} folds ({listed(failed)}), "
+        "so the scores may be off. Leave out draws=, or try fewer factors or terms."
+    )
+
+
+def _checked_folds(
+    specification: Specification, effects: Any, codes: np.ndarray, names: pd.Index
+) -> list[Fold]:
+    """The folds, all of whose models can be set up: better to learn that now than after an hour."""
+    survey, folds = specification.survey, []
+    arguments = {
+        "formula": specification.design.formula,
+        "effects": effects,
+        "trait_formula": specification.trait_formula,
+        "phylogeny": specification.phylogeny,
+        "priors": specification.priors,
+    }
+    for code, name in enumerate(names):
+        fold = Fold(some_sites(survey, codes != code), arguments, some_sites(survey, codes == code))
+        try:
+            design = fold.model().specification.design
+        except InputError as error:
+            raise InputError(
+                f"The model cannot be fitted without fold {str(name)!r}, so change it or the folds. {error}"
+            ) from None
+        for covariate, unseen in unseen_levels(design, fold.held.sites).items():
+            if unseen.any():
+                levels = listed(fold.held.sites[covariate][unseen].unique())
+                warn(
+                    f"Only fold {str(name)!r} has the level {levels} of {covariate!r}, so those sites are "
+                    "predicted at the average of the other levels."
+                )
+        folds.append(fold)
+    return folds
+
+
+def _run_here(folds: list[Fold], options: list[dict], cores: int, chains: int) -> Iterator[tuple]:
+    """A fit keeps a core busy for each chain. Cores beyond those fit other folds, in other processes."""
+    processes = min(max(cores // chains, 1), len(folds))
+    if processes > 1:
+        folds[0].compile()
+    return Parallel(processes, return_as="generator")(
+        delayed(fold.run)(own | {"cores": cores // processes})
+        for fold, own in zip(folds, options, strict=True)
+    )
+
+
+def _run_on_client(folds: list[Fold], options: list[dict], cores: int | None, client: Any) -> Iterator[tuple]:
+    client.submit(folds[0].compile, pure=False).result()
+    futures = [
+        client.submit(_run_on_worker, fold.run, own, cores, pure=False)
+        for fold, own in zip(folds, options, strict=True)
+    ]
+    try:
+        yield from (future.result() for future in futures)
+    finally:
+        client.cancel(futures)
+
+
+def _run_on_worker(run: Any, options: dict, cores: int | None) -> tuple:
+    from distributed import get_worker
+
+    return run(options | {"cores": cores or get_worker().state.nthreads})

@@ -1,0 +1,124 @@
+"""One fold: a model that knows nothing of some sites, and its predictions of them."""
+
+import copy
+import threading
+import warnings
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jsdm.cores import on_one_thread
+from jsdm.errors import ConvergenceWarning, InputError
+from jsdm.fitting import Model
+from jsdm.inference.compile import Compiled
+from jsdm.inference.diagnosis import Diagnosis, diagnose
+from jsdm.kernels.normal import normal_cdf, normal_log_cdf
+from jsdm.model.design import Design
+from jsdm.model.effects.base import Rows
+from jsdm.posterior.fit import Fit
+from jsdm.posterior.latent import Latent
+from jsdm.survey import Survey
+from jsdm.validation.joint import (
+    log_mean,
+    log_mean_by_species,
+    log_probabilities,
+    site_blocks,
+    species_blocks,
+)
+
+# PyTensor's settings, BLAS limits and warning filters belong to the process, so its threads take turns.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+class Predictions(NamedTuple):
+    """Of held-out sites. Log scores are NaN where nothing was surveyed."""
+
+    probability: np.ndarray
+    """(site, species), of presence."""
+    marginal: np.ndarray
+    """(site, species): the log probability of each record."""
+    conditional: np.ndarray
+    """(site, species): the same, given the site's other records."""
+    joint: np.ndarray
+    """(site): the log probability of all its records together."""
+
+
+def some_sites(survey: Survey, which: np.ndarray) -> Survey:
+    """The survey of these sites alone, with every species."""
+    part = copy.copy(survey)
+    part.occurrences, part.sites = survey.occurrences.iloc[which], survey.sites.iloc[which]
+    return part
+
+
+@dataclass(frozen=True)
+class Fold:
+    """The sites to fit, the arguments of their `Model`, and the sites to predict."""
+
+    training: Survey
+    arguments: dict[str, Any]
+    held: Survey
+
+    def model(self) -> Model:
+        """Its scaling, knots, ranges and patterns all come from the training sites."""
+        if self.training.occurrences.isna().all(axis=None):
+            raise InputError("None of the other sites has a record.")
+        return Model(self.training, **self.arguments)
+
+    def compile(self) -> None:
+        """Fill the disk cache, from which the other folds load."""
+        with _ONE_AT_A_TIME:
+            Compiled(self.model().to_pymc())
+
+    def run(self, options: dict[str, Any]) -> tuple[Predictions, Diagnosis]:
+        """Fit with these options of `Model.fit`, and predict."""
+        with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            fit = self.model().fit(**options, progress=False)
+            if fit.cut_short:
+                raise KeyboardInterrupt
+            return predict_held_out(fit, self.held), diagnose(fit)
+
+
+def unseen_levels(design: Design, table: pd.DataFrame) -> pd.DataFrame:
+    """For each category in the formula, whether a row has a level that no fitted site has."""
+    return pd.DataFrame(
+        {name: ~table[name].isin(known) for name, known in design.levels.items()}, table.index
+    )
+
+
+def _rows(latent: Latent, table: pd.DataFrame) -> Rows:
+    """Rows to predict at. An unseen level stands for the average of the fitted sites' levels."""
+    unseen, fitted = unseen_levels(latent.design, table), latent.survey.sites
+    table = table.astype(dict.fromkeys(unseen.columns, object))
+    rows = latent.rows(table.assign(**{name: table[name].mask(unseen[name]) for name in unseen}))
+    for pattern in np.unique(unseen[unseen.any(axis=1)].to_numpy(), axis=0):
+        which, names = (unseen == pattern).all(axis=1).to_numpy(), list(unseen.columns[pattern])
+        shares = fitted[names].astype(object).value_counts(normalize=True)
+        rows.design[which] = sum(
+            share * latent.design.transform(table[which].assign(**dict(zip(names, levels, strict=True))))
+            for levels, share in shares.items()
+        )
+    return rows
+
+
+@on_one_thread
+def predict_held_out(fit: Fit, held: Survey) -> Predictions:
+    """Predict and score sites that `fit` has not seen, from whatever it knows of their places and groups."""
+    latent = Latent(fit, "known")
+    rows, records = _rows(latent, held.sites), held.occurrences[latent.species].to_numpy()
+    probability, marginal, conditional = np.empty((3, *records.shape))
+    joint = np.empty(len(records))
+    for sites in site_blocks(latent, len(rows)):
+        block, signs = latent.at(rows[sites]), np.where(records[sites] > 0, 1.0, -1.0)
+        for species in species_blocks(latent):
+            standardised = block.standardised(species)
+            probability[sites, species] = normal_cdf(standardised).mean(-1).T
+            standardised *= signs.T[species, :, None]
+            marginal[sites, species] = log_mean(normal_log_cdf(standardised, overwrite=True)).T
+        totals, parts = log_probabilities(block, records[sites])
+        conditional[sites] = [log_mean(each) for each in parts]
+        joint[sites] = [log_mean_by_species(*each) for each in zip(totals, parts, strict=True)]
+    unsurveyed = np.isnan(records)
+    marginal[unsurveyed] = conditional[unsurveyed] = joint[unsurveyed.all(axis=1)] = np.nan
+    return Predictions(probability, marginal, conditional, joint)

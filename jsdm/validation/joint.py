@@ -1,0 +1,88 @@
+"""The probability of a site's whole community: in each draw, and then averaged over the draws."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from scipy.special import softmax
+
+from jsdm.kernels.evidence import integrate
+from jsdm.posterior.latent import Block, Latent
+
+_CELLS = 2**24  # sites × species × draws that are held at once, unless one site has more
+_DRAWS_AT_ONCE, _SPECIES_AT_ONCE = 128, 16  # few enough to stay in the processor's cache
+_POWERS = np.linspace(1, 0, 21)
+_EFFECTIVE_SHARE = 0.2  # of the draws, that weights must leave effective to be taken as they are
+
+
+def site_blocks(latent: Latent, n_sites: int, cores: int = 1) -> list[slice]:
+    """Runs of sites, few enough for `cores` of them to be in memory together."""
+    size = max(1, min(_CELLS // (len(latent.species) * latent.n_draws), -(-n_sites // cores)))
+    return [slice(start, start + size) for start in range(0, n_sites, size)]
+
+
+def species_blocks(latent: Latent) -> Iterator[slice]:
+    """Runs of species, whose coefficients and loadings are cheap to copy."""
+    return (slice(at, at + _SPECIES_AT_ONCE) for at in range(0, len(latent.species), _SPECIES_AT_ONCE))
+
+
+def log_probabilities(block: Block, records: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of `records` (row, species), with whatever `block` leaves unknown integrated out.
+
+    Returns that of all a row's records together (row, draw), and of each given the others (row, species,
+    draw). An unsurveyed cell has 0.
+    """
+    latent, signs = block.latent, np.ascontiguousarray(np.nan_to_num(2 * records - 1))
+    total, parts = np.empty((len(signs), latent.n_draws)), np.empty((*signs.shape, latent.n_draws))
+    for species in species_blocks(latent):
+        parts[:, species] = (block.mean(species) / np.sqrt(block.own_variance)).transpose(1, 0, 2)
+    variances = block.factor_variance / block.own_variance[:, None]
+    variances = np.broadcast_to(variances, (len(signs), *variances.shape[1:]))
+    # Presences say most about the factors, so with those first fewer sweeps are needed.
+    orders = [np.r_[np.flatnonzero(row > 0), np.flatnonzero(row < 0)] for row in signs]
+    for start in range(0, latent.n_draws, _DRAWS_AT_ONCE):
+        draws = slice(start, start + _DRAWS_AT_ONCE)
+        loadings = latent.loadings[..., draws].copy()
+        for row, order in enumerate(orders):
+            means, unknown = parts[row, :, draws].copy(), variances[row, :, draws].copy()
+            each = np.zeros_like(means)
+            total[row, draws] = integrate(means, loadings, unknown, signs[row], order, each)
+            parts[row, :, draws] = each
+    return total, parts
+
+
+def log_mean(values: np.ndarray) -> np.ndarray:
+    """The log of the mean of exp(values) over the draws, which come last."""
+    top = values.max(-1)
+    return top + np.log(np.exp(values - top[..., None]).mean(-1))
+
+
+def safe_power(total: np.ndarray) -> float:
+    """The highest power, up to 1, of the weights exp(`total`) that leaves enough draws effective."""
+    effective = 1 / (softmax(np.outer(_POWERS, total), axis=1) ** 2).sum(1)
+    return float(_POWERS[np.argmax(effective >= _EFFECTIVE_SHARE * len(total))])
+
+
+def log_mean_by_species(
+    total: np.ndarray, parts: np.ndarray, each: Callable[[np.ndarray], np.ndarray] = log_mean
+) -> float:
+    """`log_mean` of a `total` (draw) that varies too much for that, because it has many `parts` (part, draw).
+
+    No draw suits hundreds of species at once, though many suit each one. A sum of many loosely tied parts is
+    nearly normal, so its mean and variance give most of the answer. What that misses adds up over the parts,
+    and is found from `each` part's own log mean.
+    """
+    power = safe_power(total)
+    if power == 1:
+        return float(log_mean(total))
+    return float(_as_if_normal(total, power) + (each(parts) - _as_if_normal(parts, power)).sum())
+
+
+def _as_if_normal(values: np.ndarray, power: float) -> np.ndarray:
+    """`log_mean` by weighting up to `power`, and from there by the weighted mean and variance."""
+    top = values.max(-1)
+    values = values - top[..., None]
+    weights = np.exp(power * values)
+    size = weights.sum(-1)
+    mean = np.vecdot(weights, values) / size
+    variance = np.vecdot(weights, values**2) / size - mean**2
+    return top + np.log(size / values.shape[-1]) + (1 - power) * mean + (1 - power) ** 2 * variance / 2
