@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jsdm.errors import listed
-from jsdm.inference.mixing import mixing
+from jsdm.kernels.mixing import mixing
 from jsdm.model.effects.base import by_draw
 from jsdm.posterior.fit import Fit
 from jsdm.posterior.latent import Latent

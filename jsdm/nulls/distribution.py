@@ -11,6 +11,7 @@ from scipy.special import gammaln, xlogy
 
 from jsdm.errors import InputError
 from jsdm.nulls.links import Faddy
+from jsdm.seeds import Seed, generator
 
 _TAIL = 1e-15
 _MOST_STEPS, _MOST_WORK = 3e5, 2e9
@@ -111,11 +112,9 @@ class FaddyDistribution:
         """The true variance."""
         return float(self._bulk @ (np.arange(len(self._bulk)) - self.mean()) ** 2)
 
-    def rvs(
-        self, size: int | tuple[int, ...] = 1, seed: int | np.random.Generator | None = None
-    ) -> np.ndarray:
+    def rvs(self, size: int | tuple[int, ...] = 1, seed: Seed = None) -> np.ndarray:
         """Draw abundances by running the birth process."""
-        rng, births = np.random.default_rng(seed), np.zeros(size, dtype=np.int64)
+        rng, births = generator(seed), np.zeros(size, dtype=np.int64)
         running, time_left = np.arange(births.size), np.ones(births.size)
         while running.size and self.mu:
             with np.errstate(divide="ignore"):

@@ -10,8 +10,9 @@ from jsdm.errors import InputError, require_known
 from jsdm.kernels.bits import pack, unpack
 from jsdm.nulls.fitting import NullFit, read_matrix
 from jsdm.nulls.links import Link
-from jsdm.nulls.resampling import ALTERNATIVES, Resampler, Seed, Tally, surveyed
+from jsdm.nulls.resampling import ALTERNATIVES, Resampler, Tally, surveyed
 from jsdm.nulls.statistics import SELF_CONTAINED, TITLES, Statistic
+from jsdm.seeds import Seed
 
 type OwnStatistic = Callable[[np.ndarray], float]
 

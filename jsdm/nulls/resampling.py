@@ -7,6 +7,7 @@ import pandas as pd
 
 from jsdm.errors import ConvergenceWarning, InputError, InputNotice, require_count, require_known, warn
 from jsdm.kernels.bits import pack
+from jsdm.kernels.mixing import effective_size
 from jsdm.nulls.blocks import free_blocks
 from jsdm.nulls.calibrated import calibrated_chain
 from jsdm.nulls.fitting import NullFit, fit_table
@@ -14,16 +15,15 @@ from jsdm.nulls.links import Link
 from jsdm.nulls.matrices import Bootstrap, Chain, Curveball, KnownOdds, Source
 from jsdm.nulls.statistics import SquaredDeviations, shared_sites
 from jsdm.progress import progress_bar, ticking
-from jsdm.seeds import generator
+from jsdm.seeds import Seed, generator
 
 METHODS = ("weighted", "uniform", "bootstrap")
 ALTERNATIVES = ("two-sided", "greater", "less")
 
 _MOST_RESAMPLES = 100_000_000
 _MOST_REFERENCES = 2000
+_MOST_JUDGED = 2**18
 _TIE = 1e-12
-
-type Seed = int | np.random.Generator | None
 
 
 class Resampler:
@@ -125,9 +125,10 @@ class Resampler:
 
     def check_mixing(self, trace: np.ndarray) -> float:
         """The effective size of a statistic's values along the chain, with a warning if it is too small."""
-        if not isinstance(self.source, Chain):
+        judged = trace[:_MOST_JUDGED]
+        if not isinstance(self.source, Chain) or len(trace) < 4 or np.ptp(judged) <= _TIE * abs(judged).max():
             return float(len(trace))
-        size = effective_size(trace)
+        size = effective_size(judged) * len(trace) / len(judged)
         if size < min(100, len(trace) / 10):
             self.mixed = False
             self.tell(
@@ -178,17 +179,6 @@ class Tally:
             scatter = self._squares - self._sum**2 / self.count
             spread = np.sqrt(scatter / (self.count - 1))
             return np.where(scatter > _TIE * self._squares, -self._sum / self.count / spread, np.nan)
-
-
-def effective_size(trace: np.ndarray) -> float:
-    """Geyer's initial positive sequence estimate. ArviZ's takes longer to import than a test to run."""
-    size, trace = len(trace), trace[: 2**18]
-    if len(trace) < 4 or np.ptp(trace) <= _TIE * np.abs(trace).max():
-        return float(size)
-    padded = 1 << (2 * len(trace)).bit_length()
-    covariances = np.fft.irfft(np.abs(np.fft.rfft(trace - trace.mean(), padded)) ** 2)
-    sums = covariances[: len(trace) // 2 * 2].reshape(-1, 2).sum(axis=1) / covariances[0]
-    return size / max(2 * float(sums[np.logical_and.accumulate(sums > 0)].sum()) - 1, 1)
 
 
 def surveyed(table: pd.DataFrame) -> np.ndarray:

@@ -6,7 +6,7 @@ from scipy.signal import lfilter
 from stated import small_survey, stated_fit
 
 import jsdm
-from jsdm.inference.mixing import mixing
+from jsdm.kernels.mixing import mixing
 
 
 @pytest.mark.parametrize(("chains", "draws"), [(4, 250), (2, 101), (3, 8)])

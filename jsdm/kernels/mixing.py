@@ -12,15 +12,24 @@ _BLOCK = 256
 
 def mixing(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """R-hat and effective size of each row of `draws` (quantity, chain, draw)."""
-    half = draws.shape[-1] // 2
     r_hat, size = np.empty((2, len(draws)))
     for start in range(0, len(draws), _BLOCK):
         block = slice(start, start + _BLOCK)
-        split = np.concatenate([draws[block, :, :half], draws[block, :, -half:]], axis=1)
+        split = _halves(draws[block])
         bulk = _normal_scores(split)
         tails = _normal_scores(np.abs(split - np.median(split, axis=(1, 2), keepdims=True)))
         r_hat[block], size[block] = np.maximum(_r_hat(bulk), _r_hat(tails)), _effective_size(bulk)
     return r_hat, size
+
+
+def effective_size(trace: np.ndarray) -> float:
+    """The effective size of one chain's own values, whose ties would mislead ranks. At most its length."""
+    return min(float(_effective_size(_halves(trace[None, None]))[0]), len(trace))
+
+
+def _halves(draws: np.ndarray) -> np.ndarray:
+    half = draws.shape[-1] // 2
+    return np.concatenate([draws[..., :half], draws[..., -half:]], axis=1)
 
 
 def _normal_scores(draws: np.ndarray) -> np.ndarray:
