@@ -1,5 +1,6 @@
 """A formula applied to a table: the design matrix, in units that the priors can share."""
 
+import math
 import warnings
 from collections.abc import Callable
 from functools import partial, update_wrapper
@@ -7,13 +8,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic import model_matrix
+from formulaic import SimpleFormula, model_matrix
 from formulaic.errors import DataMismatchWarning, FormulaicError
+from formulaic.parser.types import Term
 from formulaic.transforms import TRANSFORMS
 
 from jsdm.errors import InputError, listed, require_known
-from jsdm.model.syntax import MATH, parse
+from jsdm.model.syntax import MATH, Parsed, parse
 
+_WIDEST = 1_000  # columns of one interaction
 _COLLINEAR = 1e-7  # the least part of a standardised term that the others must leave unexplained
 
 
@@ -28,6 +31,23 @@ _FUNCTIONS = {
     "cr": _with_defaults("cr", constraints="center"),
     "cc": _with_defaults("cc", constraints="center"),
 }
+
+
+def _evaluate(formula: SimpleFormula, table: pd.DataFrame) -> Any:
+    return model_matrix(formula, table, context=_FUNCTIONS, na_action="ignore")
+
+
+def _refuse_wide_interactions(parsed: Parsed, table: pd.DataFrame) -> None:
+    """Levels and splines multiply in an interaction, so count its columns before any is made."""
+    interactions = [term for term in parsed.formula if len(term.factors) > 1]
+    factors = {factor for term in interactions for factor in term.factors}
+    width = {factor: _evaluate(SimpleFormula([Term([factor])]), table).shape[1] for factor in factors}
+    for term in interactions:
+        if (count := math.prod(width[factor] for factor in term.factors)) > _WIDEST:
+            raise InputError(
+                f"The interaction {parsed.as_written(str(term))!r} has {count:,} columns, and the limit is "
+                f"{_WIDEST:,}. Use fewer covariates, levels or degrees of freedom in it."
+            )
 
 
 class Design:
@@ -77,9 +97,10 @@ class Design:
                 np.errstate(all="ignore"),
                 warnings.catch_warnings(action="error", category=DataMismatchWarning),
             ):
-                terms = model_matrix(
-                    parsed.formula, self._aliased(table), context=_FUNCTIONS, na_action="ignore"
-                )
+                _refuse_wide_interactions(parsed, self._aliased(table))
+                terms = _evaluate(parsed.formula, self._aliased(table))
+        except InputError:
+            raise
         except DataMismatchWarning:
             raise InputError(f"levels= in {formula!r} must list every level that a {row} has.") from None
         except (FormulaicError, ValueError, TypeError, IndexError) as error:

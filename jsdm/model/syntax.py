@@ -5,13 +5,15 @@ part has been found on the lists here.
 """
 
 import ast
+import math
 import re
 from dataclasses import dataclass, field
 
 from formulaic import Formula, SimpleFormula
 from formulaic.errors import FormulaicError
+from formulaic.parser import DefaultFormulaParser
 from formulaic.parser.algos import tokenize
-from formulaic.parser.types import Factor, Token
+from formulaic.parser.types import ASTNode, Factor, Token
 
 from jsdm.errors import InputError, listed
 
@@ -19,6 +21,8 @@ MATH = ("log", "log1p", "log2", "log10", "exp", "sqrt", "abs", "sin", "cos", "ta
 _TRANSFORMS = ("I", "poly", "bs", "cr", "cc", "scale", "center")
 _CONTRASTS = ("contr.treatment", "contr.sum", "contr.helmert", "contr.poly", "Treatment", "Sum")
 _LONGEST = 5_000
+_MOST_TERMS = 2_000
+_HIGHEST_ORDER = 6  # formulaic's work on an interaction of categories grows eightfold with each
 _MOST_COLUMNS = 100  # of one polynomial or spline
 
 
@@ -52,9 +56,14 @@ def parse(text: str) -> Parsed:
     try:
         _refuse_shorthand(text)
         plain, aliases = _without_backticks(text)
+        _most_terms(DefaultFormulaParser().get_ast(plain))
         formula = Formula(plain)
         if not isinstance(formula, SimpleFormula):
             raise InputError(f"Write {text!r} as '~ a + b', with no response.")
+        if (order := max((term.degree for term in formula), default=0)) > _HIGHEST_ORDER:
+            raise InputError(
+                f"The formula has an interaction of {order} covariates. The limit is {_HIGHEST_ORDER}."
+            )
         parsed = Parsed(formula, aliases=aliases)
         for factor in (factor for term in formula for factor in term.factors):
             parsed.columns[factor.expr] = _columns(factor, parsed)
@@ -96,6 +105,29 @@ def _refuse_shorthand(text: str) -> None:
             )
         if sign in ("**", "^") and power not in ("1", "2", "3"):
             raise InputError(f"The formula asks for interactions of order {power}. The limit is 3.")
+
+
+def _most_terms(node: ASTNode | Token | None) -> int:
+    """Refuse too many terms before formulaic writes them out: `a*b*c*...` makes 2ⁿ. Returns a bound."""
+    if not isinstance(node, ASTNode):
+        return 1
+    counts = [_most_terms(part) for part in node.args]
+    match node.operator.symbol:
+        case ":":
+            count = math.prod(counts)
+        case "*":
+            count = math.prod(counts) + sum(counts)
+        case "**" | "^":
+            order = int(str(node.args[1]))
+            count = sum(math.comb(counts[0], size) for size in range(1, order + 1))
+        case _:
+            count = sum(counts)
+    if count > _MOST_TERMS:
+        raise InputError(
+            f"The formula expands to more than {_MOST_TERMS:,} terms. "
+            "For the interactions of pairs alone, write (a + b + c)**2."
+        )
+    return count
 
 
 def _columns(factor: Factor, parsed: Parsed) -> set[str]:
