@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from jsdm.cli.export import require_output
-from jsdm.cli.figures import save_maps
+from jsdm.cli.export import require_folder
+from jsdm.cli.figures import save_plot
 from jsdm.cli.report import NOT_CONVERGED, say
 
 if TYPE_CHECKING:
@@ -18,9 +18,11 @@ _LISTED, _MAPPED = 5, 2
 _COLUMNS = ["species_a", "species_b", "correlation", "odds_ratio", "shared_sites", "expected_sites"]
 
 
-def demo(out: Annotated[Path, typer.Option(help="The folder for the maps.")] = Path("demo")) -> None:
+def demo(
+    out: Annotated[Path, typer.Option(help="The folder for the maps and the fit.")] = Path("demo"),
+) -> None:
     """Fit a survey of Alpine plants, list its strongest associations and map their odds ratios."""
-    require_output(out, [""], inputs=[])
+    require_folder(out)
     import jsdm
 
     model = jsdm.Model(jsdm.datasets.alpine_plants(), FORMULA)
@@ -28,6 +30,8 @@ def demo(out: Annotated[Path, typer.Option(help="The folder for the maps.")] = P
     fit = model.fit(seed=1)
     diagnosis = jsdm.diagnose(fit)
     say(diagnosis)
+    fit.save(out / "fit.nc")
+    say(f"Wrote {out / 'fit.nc'}")
     _report(fit, out)
     if not diagnosis.converged:
         raise typer.Exit(NOT_CONVERGED)
@@ -45,5 +49,6 @@ def _report(fit: "Fit", out: Path) -> None:
         pairs = strongest.head(_MAPPED)
         both = jsdm.joint_probabilities(fit, pairs, grid)
         for given, name in (((), f"{kind}.png"), ("spatial", f"{kind}-given-spatial.png")):
-            save_maps(jsdm.odds_ratios(fit, pairs, grid, given=given), both, out / name)
+            surface = jsdm.odds_ratios(fit, pairs, grid, given=given)
+            save_plot(jsdm.plot.odds_ratio_map, surface, both, path=out / name)
             say(f"Wrote {out / name}")

@@ -28,6 +28,12 @@ def require_output(path: Path, suffixes: Sequence[str], inputs: Iterable[Path | 
         raise InputError(f"{str(path)!r} is an input. Write to another file.")
 
 
+def require_folder(path: Path) -> None:
+    """Refuse, before any work is done, a file where a folder is to be written into."""
+    if path.exists() and not path.is_dir():
+        raise InputError(f"out= must be a folder, but {str(path)!r} is a file.")
+
+
 def file_stems(names: Iterable[Iterable[str]]) -> list[str]:
     """A file name without suffix for each group of names, such as a pair of species.
 

@@ -1,22 +1,19 @@
 """Figures that commands write."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from jsdm.files import replacing
 
-if TYPE_CHECKING:
-    import xarray as xr
 
-
-def save_maps(surface: "xr.Dataset", both: "xr.Dataset", path: Path) -> None:
-    """Write one figure of odds-ratio maps, whole or not at all, with no window."""
+def save_plot(draw: Callable, *results: Any, path: Path) -> None:
+    """Write what a function of `jsdm.plot` draws, whole or not at all, with no window."""
     import matplotlib.pyplot as plt
-
-    from jsdm import plot
+    import numpy as np
 
     plt.switch_backend("agg")
-    figure = plot.odds_ratio_map(surface, joint=both)[0, 0].figure
+    figure = np.ravel(draw(*results))[0].figure
     try:
         with replacing(path) as partial:
             figure.savefig(partial, dpi=200)

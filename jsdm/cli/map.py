@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from jsdm.cli.export import file_stems, from_spreadsheet, require_output, write_csv
-from jsdm.cli.figures import save_maps
+from jsdm.cli.figures import save_plot
 from jsdm.cli.options import reads_table, split_names
 from jsdm.cli.report import say
 from jsdm.errors import ConvergenceWarning, InputError, require_known, warn
@@ -150,9 +150,14 @@ def _held(settings: list[str], fit: "Fit") -> dict[str, Any]:
 
 def _draw(surface: "xr.Dataset", both: "xr.Dataset", path: Path) -> None:
     """One figure of all the pairs in a file, or a figure of each in a folder."""
+    from jsdm.plot import odds_ratio_map
+    from jsdm.progress import progress_bar
+
     figures = {path: surface}
     if path.is_dir() or not path.suffix:
         stems = file_stems(zip(surface["species_a"].data, surface["species_b"].data, strict=True))
         figures = {path / f"{stem}.png": surface.isel(pair=[i]) for i, stem in enumerate(stems)}
-    for file, part in figures.items():
-        save_maps(part, both, file)
+    with progress_bar(len(figures), "Drawing", unit="figure", show=sys.stderr.isatty()) as bar:
+        for file, part in figures.items():
+            save_plot(odds_ratio_map, part, both, path=file)
+            bar.update()

@@ -6,11 +6,11 @@ from typing import Annotated, Any
 
 import typer
 
-from jsdm.cli.export import file_stems
+from jsdm.cli.export import file_stems, require_folder
+from jsdm.cli.figures import save_plot
 from jsdm.cli.options import reads_occurrences
 from jsdm.cli.report import NOT_CONVERGED, say
-from jsdm.errors import ConvergenceWarning, InputError, InputNotice
-from jsdm.files import replacing
+from jsdm.errors import ConvergenceWarning, InputNotice
 
 
 @reads_occurrences
@@ -35,14 +35,10 @@ def null(
 
     Prints the best link and the test, and draws the profile deviance and the null distribution.
     """
-    import matplotlib.pyplot as plt
-
-    from jsdm import nulls
-    from jsdm.plot.null_models import null_distribution, null_profile
+    from jsdm import nulls, plot
     from jsdm.survey import read_occurrences
 
-    if out.exists() and not out.is_dir():
-        raise InputError(f"out= must be a folder, but {str(out)!r} is a file.")
+    require_folder(out)
     occurrences = read_occurrences(matrix, **reader)
     with warnings.catch_warnings():
         # The results print these themselves.
@@ -60,14 +56,11 @@ def null(
         profile = nulls.profile(occurrences)
     say(f"{profile}\n\n{result}\n")
 
-    plt.switch_backend("agg")
     stems = file_stems([(matrix.stem, "profile"), (matrix.stem, statistic, method)])
-    for stem, ax in zip(stems, [null_profile(profile), null_distribution(result)], strict=True):
-        figure = ax.get_figure(root=True)
-        assert figure is not None
-        with replacing(out / f"{stem}.png") as partial:
-            figure.savefig(partial, dpi=200)
-        plt.close(figure)
+    for stem, draw, shown in zip(
+        stems, [plot.null_profile, plot.null_distribution], [profile, result], strict=True
+    ):
+        save_plot(draw, shown, path=out / f"{stem}.png")
         say(f"Wrote {out / stem}.png")
     if not (result.mixed and profile.best.converged):
         raise typer.Exit(NOT_CONVERGED)

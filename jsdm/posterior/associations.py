@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 
 from jsdm.errors import InputError, require_probability
-from jsdm.kernels.normal import normal_cdf
-from jsdm.posterior.blocks import Arrays, Quantity, Step, share_positive
+from jsdm.posterior.blocks import Arrays, share_positive
 from jsdm.posterior.correlations import average_site, for_each_tile, unit_loadings
 from jsdm.posterior.driver import Job
 from jsdm.posterior.fit import Fit
 from jsdm.posterior.latent import Given, Latent
 from jsdm.posterior.memory import require_memory
 from jsdm.posterior.pair_table import N_SAMPLES, Method, cells, check_method, monte_carlo_error
+from jsdm.posterior.prediction import Probability
 from jsdm.posterior.summary import CI_PROB, summarise
-from jsdm.seeds import generator
+from jsdm.seeds import Seed, generator
 
 THRESHOLD = 0.1
 
@@ -36,7 +36,7 @@ def pairs(
     ci_prob: float = CI_PROB,
     method: Method = "exact",
     n_samples: int = N_SAMPLES,
-    seed: int | np.random.Generator | None = None,
+    seed: Seed = None,
     cores: int | None = None,
     progress: bool = True,
 ) -> pd.DataFrame:
@@ -131,15 +131,7 @@ def pairs(
     return table
 
 
-class _MeanProbability(Quantity):
-    dim = "species"
-
-    def __init__(self, species: pd.Index) -> None:
-        self.labels = {"species": species.to_numpy(dtype=object)}
-
-    def draws(self, step: Step) -> Arrays:
-        return {"probability": normal_cdf(step.block.standardised(step.items), overwrite=True)}
-
+class _MeanProbability(Probability):
     def summarise(self, draws: Arrays, ci_prob: float) -> Arrays:
         return {"probability": draws["probability"].mean(-1)}
 

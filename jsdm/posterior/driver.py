@@ -16,7 +16,7 @@ from jsdm.posterior.fit import Fit
 from jsdm.posterior.latent import Given, Latent
 from jsdm.posterior.memory import require_memory
 from jsdm.posterior.summary import CI_PROB, STATS
-from jsdm.seeds import generator
+from jsdm.seeds import Seed, generator
 from jsdm.survey.grid import Grid, spread
 from jsdm.survey.values import as_list
 
@@ -94,7 +94,7 @@ class Job:
         description: str,
         *,
         records: Mapping[str, xr.Variable] | None = None,
-        seed: int | np.random.Generator | None = None,
+        seed: Seed = None,
         **attrs: Any,
     ) -> xr.Dataset:
         """The quantity over (item, the grid's dims, stat), or (chain, draw, item, the grid's dims)."""

@@ -13,6 +13,7 @@ from jsdm.posterior.driver import Job, Options
 from jsdm.posterior.fit import Fit
 from jsdm.posterior.latent import Given
 from jsdm.posterior.pair_table import N_SAMPLES, Method, cells, check_method, monte_carlo_error
+from jsdm.seeds import Seed
 
 type Pairs = Iterable[Iterable[str]] | Iterable[str] | pd.DataFrame | pd.Series
 
@@ -85,7 +86,7 @@ def odds_ratios(
     given: Given = (),
     method: Method = "exact",
     n_samples: int = N_SAMPLES,
-    seed: int | np.random.Generator | None = None,
+    seed: Seed = None,
     **options: Unpack[Options],
 ) -> xr.Dataset:
     """The odds ratio θ = p11·p00 / (p10·p01) of pairs of species, at each site.
@@ -140,7 +141,7 @@ def joint_probabilities(
     given: Given = "known",
     method: Method = "exact",
     n_samples: int = N_SAMPLES,
-    seed: int | np.random.Generator | None = None,
+    seed: Seed = None,
     **options: Unpack[Options],
 ) -> xr.Dataset:
     """The probabilities of finding both, one or neither of a pair of species, at each site.
@@ -171,7 +172,7 @@ def _tables(
     given: Given,
     method: Method,
     n_samples: int,
-    seed: int | np.random.Generator | None,
+    seed: Seed,
     options: Options,
     *,
     odds: bool,

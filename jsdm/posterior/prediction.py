@@ -30,7 +30,9 @@ class _LatentMean(_OfSpecies):
         return {"latent_mean": step.block.mean(step.items)}
 
 
-class _Probability(_OfSpecies):
+class Probability(_OfSpecies):
+    """Each species' probability of presence."""
+
     step_size = 2**19
 
     def draws(self, step: Step) -> Arrays:
@@ -112,7 +114,7 @@ def predict(
     names = [] if observed is None else conditional.observed_species(observed, fit.survey)
     if observed is None or not names:
         job = Job(fit, grid, given, None if species is None else wanted, **options)
-        return as_array(job.run(_Probability(wanted), "Predicting"), "probability")
+        return as_array(job.run(Probability(wanted), "Predicting"), "probability")
     job = Job(fit, grid, given, [*wanted, *names], **options)
     quantity = _GivenOthers(wanted, job.latent.species.get_indexer(names))
     by_species = (
