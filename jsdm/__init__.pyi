@@ -37,3 +37,5 @@ from .survey.raster import read_raster as read_raster
 from .validation.cross_validation import CrossValidation as CrossValidation
 from .validation.cross_validation import cross_validate as cross_validate
 from .validation.folds import spatial_blocks as spatial_blocks
+from .validation.checking import Check as Check
+from .validation.checking import check as check

@@ -4,6 +4,7 @@ Arrays have the draws last, chain after chain, so that summaries read contiguous
 """
 
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -108,6 +109,15 @@ class Latent:
         for name, fitted in self.effects.items():
             total += fitted.simulate(rows, draws, rng, known=name in self.given)
         return total
+
+    def factors(
+        self, effect: str, rows: Rows, draws: np.ndarray, rng: np.random.Generator, *, known: bool
+    ) -> np.ndarray:
+        """A shared effect's factors (row, factor, draw), jointly over the rows, as `simulate` draws them."""
+        # They are the latent values of species that each load on one factor alone.
+        unit, count = copy(self.effects[effect]), self.effects[effect].loadings.shape[1]
+        unit.loadings = np.broadcast_to(np.eye(count)[..., None], (count, count, self.n_draws))
+        return unit.simulate(rows, draws, rng, known=known).transpose(1, 0, 2)
 
 
 @dataclass

@@ -1,0 +1,64 @@
+"""Each pair's 2×2 table and odds ratio, in the survey and in its replicates, a few pairs at a time."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from jsdm.kernels import bits
+from jsdm.kernels.replicates import count_shared
+from jsdm.posterior.summary import STATS, summarise
+from jsdm.progress import progress_bar
+from jsdm.validation.envelope import labelled, pvalues, standardised
+
+CELLS = ["both", "first", "second", "neither"]
+BYTES_A_PAIR = 180  # the result, and the arrays that it is made from
+
+_TILE = 2**16  # pairs × surveys that are worked on at once
+
+
+def pair_tables(
+    stack: np.ndarray, surveyed: np.ndarray, species: pd.Index, ci_prob: float, cores: int, progress: bool
+) -> xr.Dataset:
+    """Judge every pair's log odds ratio, from packed surveys (survey, word, species), the real one first."""
+    present, visited = np.ascontiguousarray(stack.T), np.ascontiguousarray(bits.pack(surveyed[None]).T)
+    # With gaps, a species' total depends on where its partner was surveyed.
+    gaps = None if surveyed.all() else np.repeat(visited, len(stack), axis=2)
+    totals = np.bitwise_count(present).sum(1, dtype=np.int32)
+    first, second = np.triu_indices(len(species), 1)
+    observed = np.empty((len(CELLS) + 1, len(first)), np.float32)
+    replicated = np.empty((*observed.shape, len(STATS)), np.float32)
+    scores, size = np.empty(len(first), np.float32), max(1, _TILE // len(stack))
+
+    def tile(start: int) -> np.ndarray:
+        at = slice(start, start + size)
+        a, b = first[at], second[at]
+        values = np.empty((len(observed), len(a), len(stack)), np.float32)
+        values[0] = both = count_shared(present, present, a, b)
+        values[1] = (totals[a] if gaps is None else count_shared(present, gaps, a, b)) - both
+        values[2] = (totals[b] if gaps is None else count_shared(gaps, present, a, b)) - both
+        values[3] = count_shared(visited, visited, a, b).astype(np.float32) - values[:3].sum(0)
+        n11, n10, n01, n00 = values[:4] + 0.5  # Haldane's half keeps an empty cell finite
+        values[4] = np.log(n11 * n00 / (n10 * n01))
+        z = standardised(values[4], 1 / (1 + values[:4].mean(2).min(0)) ** 2)
+        scores[at], observed[:, at] = z[:, 0], values[..., 0]
+        replicated[:, at] = summarise(values[..., 1:], ci_prob)
+        return np.abs(z).max(0)
+
+    extremes, starts = np.zeros(len(stack), np.float32), range(0, len(first), size)
+    with (
+        ThreadPoolExecutor(cores) as pool,
+        progress_bar(len(first), "Checking pairs", unit="pair", show=progress) as bar,
+    ):
+        for start, farthest in zip(starts, pool.map(tile, starts), strict=True):
+            np.maximum(extremes, farthest, out=extremes)
+            bar.update(min(size, len(first) - start))
+
+    names = species.to_numpy(dtype=object)
+    coords = {"species_a": ("pair", names[first]), "species_b": ("pair", names[second]), "cell": CELLS}
+    judged = labelled("pair", observed[4], replicated[4], scores, pvalues(np.abs(scores), extremes), coords)
+    return judged.assign(
+        observed_table=(("pair", "cell"), observed[:4].T),
+        replicated_table=(("pair", "cell", "stat"), replicated[:4].transpose(1, 0, 2)),
+    )
