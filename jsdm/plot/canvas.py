@@ -13,13 +13,12 @@ from matplotlib.path import Path
 from matplotlib.ticker import MaxNLocator
 
 from jsdm.errors import InputError, listed
-from jsdm.plot.style import FADED, INK, NOTE, SMALL, Scale
+from jsdm.plot.scales import Scale
+from jsdm.plot.style import FADED, INK, NOTE, SMALL, in_full
 from jsdm.posterior.export import axes_of
 from jsdm.survey.lattice import find_lattice, unbroken
 
 _HATCH: dict[str, Any] = {"hatch": "///////", "fill": False, "edgecolor": INK, "hatch_linewidth": 0.28}
-
-
 _STEPS = [1, 2, 2.5, 5, 10]
 _CROWD = 1_500  # points, beyond which they merge into a surface
 
@@ -194,7 +193,7 @@ class Canvas:
     def _dress(self, ax: Axes) -> None:
         ax.set(aspect=self.aspect, **self.limits)
         for axis, signs, side in zip((ax.xaxis, ax.yaxis), ("WE", "SN"), self._inches(ax), strict=True):
-            text = _as_degrees(signs) if self.degrees else _as_distance
+            text = _as_degrees(signs) if self.degrees else in_full
             ticks = MaxNLocator(4, steps=_STEPS).tick_values(*axis.get_view_interval())
             room = max(0.058 * max(len(text(tick, None)) for tick in ticks) + 0.1, 0.38)
             axis.set_major_locator(MaxNLocator(int(np.clip(side / room, 1, 5)), steps=_STEPS, min_n_ticks=1))
@@ -210,10 +209,6 @@ class Canvas:
 def _edges(centres: np.ndarray) -> np.ndarray:
     between = (centres[1:] + centres[:-1]) / 2
     return np.r_[2 * centres[0] - between[0], between, 2 * centres[-1] - between[-1]]
-
-
-def _as_distance(value: float, _: Any) -> str:
-    return f"{value:,.10g}".replace("-", "−")
 
 
 def _as_degrees(signs: str) -> Any:

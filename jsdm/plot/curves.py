@@ -1,18 +1,46 @@
-"""Results along one covariate."""
+"""Results along one covariate, or against distance."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from jsdm.errors import InputError
-from jsdm.plot import style
-from jsdm.plot.style import INK, LINES, NEGLIGIBLE, NOTE, SMALL, TEXT, TITLE, Limits
+from jsdm.plot import results, scales, style
+from jsdm.plot.results import NEGLIGIBLE
+from jsdm.plot.scales import Limits
+from jsdm.plot.style import INK, LINES, NOTE
 
 _BEYOND = "#efefef"
+_OTHERS = {"fixed": "others fixed", "follow": "others following it"}
+
+
+class _Curves(NamedTuple):
+    """Arrays (curve, point)."""
+
+    names: list[str]
+    median: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    rare: np.ndarray
+    """Where either species of a pair is negligible."""
+
+    @property
+    def few(self) -> bool:
+        return len(self.names) <= len(LINES)
+
+    def telling(self) -> np.ndarray:
+        """The values that the vertical axis must span."""
+        shown = ~self.rare | self.rare.all(1, keepdims=True)
+        return np.r_[self.lower[shown], self.upper[shown]] if self.few else self.median[shown]
+
+    def summary(self, attrs: dict) -> str:
+        return f"median and {results.interval(attrs)}" if self.few else f"{len(self.names):,} medians"
 
 
 def gradient(
@@ -23,7 +51,7 @@ def gradient(
     limits: Limits = None,
     negligible: float = NEGLIGIBLE,
 ) -> Axes:
-    """Draw a result along a covariate: the median and interval of each species or pair.
+    """Draw a result along a covariate, such as species' response curves: the median and interval of each.
 
     Ticks on the axis mark the surveyed values, and grey the stretches beyond them. An odds ratio is dotted
     where either species is negligible. More than eight curves are drawn thin, without names or intervals.
@@ -43,80 +71,132 @@ def gradient(
     Returns
     -------
     matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> along = jsdm.gradient(fit, "degree_days")
+    >>> ax = jsdm.plot.gradient(jsdm.predict(fit, along, species=["Dactylis_glomerata", "Bartsia_alpina"]))
     """
-    along = style.summarised(result, "predict or the like").attrs.get("gradient")
+    along = results.summarised(result, "predict or the like").attrs.get("gradient")
     if along not in result.dims:
         raise InputError("Expected a result on a grid from jsdm.gradient(fit, covariate).")
     numeric = result[along].dtype.kind in "iuf" and "along" in result["survey"].attrs
     result = result.sortby(along) if numeric else result
-    values, items = style.chosen(result, variable), style.by_item(result)
-    label, kind = style.meaning(values)
-    ends = None if limits is None else style.checked_limits(limits, positive=kind == "ratio")
-    rarer = style.rarer_species(result) if "odds_ratio" in str(values.name) else None
-    style.check_negligible(negligible)
-    few = len(items) <= len(LINES)
-    panel = style.axes_for(ax, (1, 1), (4.8, 3.2 + 0.17 * len(items) * few))[0, 0]
-    x = result[along].to_numpy() if numeric else np.arange(result.sizes[along])
+    values = results.chosen(result, variable)
+    label, kind = results.meaning(values)
+    ends = None if limits is None else scales.checked_limits(limits, positive=kind == "ratio")
+    results.check_negligible(negligible)
+    rarer = results.rarer_species(result) if "odds_ratio" in str(values.name) else None
+    curves = _read(result, values, along, None if rarer is None else rarer < negligible)
 
-    keys: list[Any] = []
-    telling, dotted = [], False
-    for number, (name, at) in enumerate(items):
-        own = values.isel(at, missing_dims="ignore")
-        median, lower, upper = (
-            (own.sel(stat=stat) if "stat" in own.dims else own).to_numpy()
-            for stat in ("median", "lower", "upper")
-        )
-        rare = np.zeros(len(x), bool) if rarer is None else rarer.isel(at).to_numpy() < negligible
-        colour, width = (LINES[number], 1.6) if few else (LINES[0], 0.5)
-        if numeric:
-            panel.plot(
-                x, np.where(rare, np.nan, median), color=colour, lw=width, alpha=1 if few else 0.6, label=name
-            )
-            if rare.any():
-                panel.plot(x, median, color=colour, lw=0.7 * width, ls=":")
-            if few:
-                panel.fill_between(x, lower, upper, color=colour, alpha=0.06, lw=0)
-                panel.fill_between(x, lower, upper, ~rare, color=colour, alpha=0.14, lw=0)
-        else:
-            shifted = x + 0.6 * ((number + 0.5) / len(items) - 0.5)
-            panel.vlines(shifted, lower, upper, colour, [":" if r else "-" for r in rare], lw=width * few)
-            panel.plot(shifted, median, "o", color=colour, ms=3 * width, label=name)
-        keys += [Line2D([], [], color=colour, lw=width, label=name)] * bool(few and name)
-        telling += [each if rare.all() else each[~rare] for each in ((lower, upper) if few else (median,))]
-        dotted |= bool(rare.any())
-    if dotted:
-        keys.append(
-            Line2D([], [], color=NOTE, ls=":", lw=1.1, label=f"Either species below {100 * negligible:g}%")
-        )
+    panel, x = _panel(ax, curves), result[along].to_numpy()
+    keys = _draw_lines(panel, x, curves) if numeric else _draw_levels(panel, x, curves)
+    named = len(keys)
+    if curves.rare.any():
+        below = f"Either species below {100 * negligible:g}%"
+        keys.append(Line2D([], [], color=NOTE, ls=":", lw=1.1, label=below))
     if numeric:
         keys += _survey_marks(panel, result, x)
-    else:
-        panel.set_xticks(x, [str(level) for level in result[along].to_numpy()], parse_math=False)
-    _vertical_axis(panel, np.concatenate(telling), kind, ends)
-
-    others = {"fixed": "others fixed", "follow": "others following it"}.get(
-        result.attrs.get("others", ""), ""
-    )
-    interval = (
-        f"median and {100 * result.attrs.get('ci_prob', 0):g}% interval" if few else f"{len(items):,} medians"
-    )
-    notes = [interval * ("stat" in values.dims), style.conditions(result.attrs), others]
-    panel.set_title("; ".join(filter(None, notes)), loc="left", fontsize=SMALL, color=NOTE, parse_math=False)
-    panel.set_xlabel(along, fontsize=TITLE, parse_math=False)
-    panel.set_ylabel(label, fontsize=TITLE, parse_math=False)
-    panel.tick_params(labelsize=TEXT, width=0.6)
-    panel.spines[["top", "right"]].set_visible(False)
-    if keys:
-        look: dict[str, Any] = {"handles": keys, "frameon": False, "fontsize": TEXT}
-        legend = (
-            panel.figure.legend(loc="outside lower center", **look) if ax is None else panel.legend(**look)
-        )
-        for position, text in enumerate(legend.get_texts()):
-            text.set(
-                parse_math=False,
-                style="italic" if few and items[0][0] and position < len(items) else "normal",
-            )
+    _vertical_axis(panel, curves.telling(), kind, ends)
+    notes = [
+        curves.summary(result.attrs) * ("stat" in values.dims),
+        results.conditions(result.attrs),
+        _OTHERS.get(result.attrs.get("others", "")),
+    ]
+    style.dress(panel, along, label, note="; ".join(filter(None, notes)))
+    style.legend(panel, keys, own=ax is None, italic=named)
     return panel
+
+
+def correlogram(result: xr.DataArray, *, ax: Axes | None = None, limits: Limits = None) -> Axes:
+    """Draw correlation against distance: the median and interval of each species or pair.
+
+    More than eight curves are drawn thin, without names or intervals.
+
+    Parameters
+    ----------
+    result : xarray.DataArray
+        From `jsdm.correlogram`.
+    ax : matplotlib.axes.Axes, optional
+    limits : (float, float), optional
+        The ends of the vertical axis.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> ax = jsdm.plot.correlogram(jsdm.correlogram(fit, species="Dactylis_glomerata"))
+    """
+    dim = "pair" if "pair" in getattr(result, "coords", ()) else "species"
+    result = results.whole(result, "jsdm.correlogram", dim, "distance").sortby("distance")
+    ends = None if limits is None else scales.checked_limits(limits, positive=False)
+    curves = _read(result, result, "distance", None)
+    panel = _panel(ax, curves)
+    keys = _draw_lines(panel, result["distance"].to_numpy(), curves)
+    _vertical_axis(panel, curves.telling(), "signed" if dim == "pair" else "amount", ends)
+    panel.xaxis.set_major_formatter(style.in_full)
+    label = "Correlation between the two species" if dim == "pair" else "Correlation of a species with itself"
+    note = f"{curves.summary(result.attrs)}; {results.conditions(result.attrs)}"
+    style.dress(panel, results.with_unit("Distance between sites", result["distance"]), label, note=note)
+    style.legend(panel, keys, own=ax is None, italic=len(keys))
+    return panel
+
+
+def _read(result: Any, values: xr.DataArray, along: str, rare: xr.DataArray | None) -> _Curves:
+    names = [name for name, _ in results.by_item(result)]
+
+    def rows(array: xr.DataArray) -> np.ndarray:
+        flat = array.transpose(..., along).to_numpy().reshape(-1, array.sizes[along])
+        return np.broadcast_to(flat, (len(names), flat.shape[1]))
+
+    stats = ("median", "lower", "upper")
+    median, lower, upper = (rows(values.sel(stat=at) if "stat" in values.dims else values) for at in stats)
+    return _Curves(names, median, lower, upper, np.zeros(median.shape, bool) if rare is None else rows(rare))
+
+
+def _panel(ax: Axes | None, curves: _Curves) -> Axes:
+    return style.axes_for(ax, (1, 1), (4.8, 3.2 + 0.12 * len(curves.names) * curves.few)).item()
+
+
+def _keys(curves: _Curves) -> list[Artist]:
+    named = zip(curves.names if curves.few else [], LINES, strict=False)
+    return [Line2D([], [], color=colour, lw=1.6, label=name) for name, colour in named if name]
+
+
+def _draw_lines(ax: Axes, x: np.ndarray, curves: _Curves) -> list[Artist]:
+    solid = np.where(curves.rare, np.nan, curves.median)
+    ax.margins(x=0)
+    if not curves.few:
+        look: dict[str, Any] = {"color": LINES[0], "alpha": np.clip(4 / np.sqrt(len(solid)), 0.08, 0.6)}
+        for lines, dashes in (solid, "-"), (curves.median[curves.rare.any(1)], ":"):
+            points = np.stack(np.broadcast_arrays(x, lines), axis=-1)
+            ax.add_collection(LineCollection(list(points), lw=0.6, ls=dashes, **look))
+        ax.autoscale_view()
+        return []
+    for (name, median, lower, upper, rare), line, colour in zip(
+        zip(*curves, strict=True), solid, LINES, strict=False
+    ):
+        ax.plot(x, line, color=colour, lw=1.6, label=name)
+        if rare.any():
+            ax.plot(x, median, color=colour, lw=1.1, ls=":")
+        ax.fill_between(x, lower, upper, color=colour, alpha=0.06, lw=0)
+        ax.fill_between(x, lower, upper, ~rare, color=colour, alpha=0.14, lw=0)
+    return _keys(curves)
+
+
+def _draw_levels(ax: Axes, levels: np.ndarray, curves: _Curves) -> list[Artist]:
+    count = len(curves.names)
+    x = np.arange(len(levels)) + 0.6 * ((np.arange(count)[:, None] + 0.5) / count - 0.5)
+    if curves.few:
+        for at, (name, median, lower, upper, rare) in enumerate(zip(*curves, strict=True)):
+            ax.vlines(x[at], lower, upper, LINES[at], [":" if r else "-" for r in rare], lw=1.6)
+            ax.plot(x[at], median, "o", color=LINES[at], ms=4.8, label=name)
+    else:
+        ax.plot(x.ravel(), curves.median.ravel(), "o", color=LINES[0], ms=1.5)
+    ax.set_xticks(range(len(levels)), map(str, levels), parse_math=False)
+    return _keys(curves)
 
 
 def _survey_marks(ax: Axes, result: Any, x: np.ndarray) -> list[Patch]:
@@ -124,7 +204,6 @@ def _survey_marks(ax: Axes, result: Any, x: np.ndarray) -> list[Patch]:
     surveyed, across = np.atleast_1d(result["survey"].attrs["along"]), ax.get_xaxis_transform()
     surveyed = surveyed[(surveyed >= x[0]) & (surveyed <= x[-1])]
     ax.vlines(surveyed[:: 1 + len(surveyed) // 2000], 0, 0.02, INK, lw=0.3, alpha=0.5, transform=across)
-    ax.margins(x=0)
     beyond = result["extrapolated"].to_numpy()
     if not beyond.any():
         return []
@@ -141,7 +220,7 @@ def _vertical_axis(ax: Axes, values: np.ndarray, kind: str, ends: Limits) -> Non
             np.exp(np.array([logs.min(), logs.max()]) + 0.06 * np.ptp(logs) * np.array([-1, 1]))
         )
         ax.set_yscale("log")
-        style.ratio_ticks(ax.yaxis, ends[0], ends[1], room=60)
+        scales.ratio_ticks(ax.yaxis, ends[0], ends[1], room=60)
     if ends is not None:
         ax.set_ylim(*ends)
     elif kind == "amount":

@@ -6,19 +6,18 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from matplotlib.artist import Artist
-from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from matplotlib.transforms import ScaledTranslation
 
 from jsdm.errors import InputError, listed, require_known
-from jsdm.plot import style
+from jsdm.plot import results, scales, style
 from jsdm.plot.canvas import Canvas
-from jsdm.plot.style import NEGLIGIBLE, NOTE, SMALL, TEXT, TITLE, Limits
+from jsdm.plot.results import NEGLIGIBLE
+from jsdm.plot.scales import Limits
+from jsdm.plot.style import TITLE
 from jsdm.posterior.summary import STATS
 
 MOST_PAIRS, _MOST_PANELS = 12, 24
-_PAGE = 7.2  # inches: two columns of a journal
-_LINE = 9  # points, of a note under a title
 _FAINTEST = 0.05
 _RAMP = 4  # times the negligible probability, at which fading begins
 
@@ -61,28 +60,34 @@ def odds_ratio_map(
     -------
     ndarray of matplotlib.axes.Axes
         Of shape (pair, 3), in the grid's coordinates. The figure is ``axes[0, 0].figure``.
+
+    Examples
+    --------
+    >>> surface = jsdm.odds_ratios(fit, [("Agrostis_capillaris", "Dactylis_glomerata")])
+    >>> jsdm.plot.odds_ratio_map(surface).shape
+    (1, 3)
     """
-    style.summarised(surface, "odds_ratios")
+    results.summarised(surface, "odds_ratios")
     whole = surface.sizes.get("stat") == len(STATS)
     if not isinstance(surface, xr.Dataset) or "log_odds_ratio" not in surface or not whole:
         raise InputError("Expected the whole result of odds_ratios. jsdm.plot.map draws other results.")
     if surface.attrs.get("kind") == "differences":
         raise InputError("These are differences from a baseline. Draw them with jsdm.plot.map.")
-    pairs = style.by_item(surface)
-    _require_few(len(pairs), MOST_PAIRS, "pairs")
+    pairs = results.by_item(surface)
+    results.require_few(len(pairs), MOST_PAIRS, "pairs")
     surface = surface.compute()
     both = _joint_for(surface, surface if joint is None else joint)
     canvas = Canvas(surface, surface["p11"])
-    rarer = style.rarer_species(surface)
-    style.check_negligible(negligible)
+    rarer = results.rarer_species(surface)
+    results.check_negligible(negligible)
     for each, positive in (limits, True), (uncertainty_limits, True), (joint_limits, False):
         if each is not None:
-            style.checked_limits(each, positive=positive)
+            scales.checked_limits(each, positive=positive)
 
     width = min(2.25, 3.6 / canvas.shape)
     size = (max(3 * width + 0.45, 6.0), len(pairs) * (width * canvas.shape + 1.34) + 0.25)
     axes, faded = style.axes_for(ax, (len(pairs), 3), size), False
-    level = f"{100 * surface.attrs['ci_prob']:g}% interval" if "ci_prob" in surface.attrs else "Interval"
+    level = results.interval(surface.attrs).capitalize()
     for row, (name, at) in zip(axes, pairs, strict=True):
         median, lower, upper = (
             canvas.laid(surface["log_odds_ratio"].isel(at).sel(stat=stat))
@@ -112,17 +117,17 @@ def odds_ratio_map(
                     both,
                 ),
             )
-        notes = [_wrapped(style.conditions(panel[-1].attrs), width) for panel in panels]
+        notes = [_wrapped(results.conditions(panel[-1].attrs), width) for panel in panels]
         depth = max(note.count("\n") for note in notes)
         for panel, note, (title, label, values, kind, ends, alpha, _) in zip(row, notes, panels, strict=True):
-            scale = style.colour_scale(_telling(values, alpha), kind, ends)
+            scale = scales.colour_scale(_telling(values, alpha), kind, ends)
             canvas.draw(panel, values, scale, alpha, sites)
-            style.colour_bar(panel, scale, label, below=True)
-            _head(panel, title, note + "\n" * (depth - note.count("\n")))
+            scales.colour_bar(panel, scale, label, below=True)
+            style.head(panel, title, note + "\n" * (depth - note.count("\n")))
         heading = row[0].annotate(
             name,
             (0, 1),
-            (0, 27 + _LINE * depth),
+            (0, 27 + style.NOTE_LINE * depth),
             "axes fraction",
             "offset points",
             fontsize=TITLE + 1,
@@ -134,7 +139,7 @@ def odds_ratio_map(
         row[0].annotate(
             " ",
             (0, 1),
-            (0, 27 + _LINE * depth + (3 if row[0] is axes[0, 0] else 13)),
+            (0, 27 + style.NOTE_LINE * depth + (3 if row[0] is axes[0, 0] else 13)),
             "axes fraction",
             "offset points",
             fontsize=TITLE + 1,
@@ -178,12 +183,16 @@ def map(
     -------
     ndarray of matplotlib.axes.Axes
         One for each panel.
+
+    Examples
+    --------
+    >>> axes = jsdm.plot.map(jsdm.predict(fit, species="Dactylis_glomerata"), limits=(0, 1))
     """
-    items = style.by_item(style.summarised(result, "predict or the like"))
-    _require_few(len(items), _MOST_PANELS, "species or pairs")
+    items = results.by_item(results.summarised(result, "predict or the like"))
+    results.require_few(len(items), _MOST_PANELS, "species or pairs")
     result = result.compute()
-    values = style.chosen(result, variable)
-    label, kind = style.meaning(values)
+    values = results.chosen(result, variable)
+    label, kind = results.meaning(values)
     if "stat" in values.dims:
         stat = stat or ("median" if kind == "ratio" else "mean")
         require_known([stat], values["stat"].to_numpy(), "stat")
@@ -191,34 +200,38 @@ def map(
     elif stat is not None:
         raise InputError(f"{values.name!r} has no statistics to choose from. Leave out stat=.")
     canvas = Canvas(result, values)
-    style.check_negligible(negligible)
+    results.check_negligible(negligible)
     if limits is not None:
-        style.checked_limits(limits, positive=kind == "ratio")
-    rarer = style.rarer_species(result) if "odds_ratio" in str(values.name) else None
+        scales.checked_limits(limits, positive=kind == "ratio")
+    rarer = results.rarer_species(result) if "odds_ratio" in str(values.name) else None
 
     columns = len(items) if len(items) < 4 or ax is not None else 2 if len(items) == 4 else 3
-    rows, width = -(-len(items) // columns), min(3.4, (_PAGE - 0.45) / columns, 4.5 / canvas.shape)
-    size = (columns * max(width, 1.9) + 0.45, rows * (width * canvas.shape + 1.1) + 0.25)
-    axes, faded = style.axes_for(ax, (rows, columns), size).ravel(), False
-    for spare in axes[len(items) :]:
-        spare.remove()
-    for panel, (name, at) in zip(axes, items, strict=False):
+    width, faded = min(3.4, (style.PAGE - 0.45) / columns, 4.5 / canvas.shape), False
+    axes = style.panels(
+        ax, len(items), columns, (columns * max(width, 1.9) + 0.45, width * canvas.shape + 1.1)
+    )
+    for panel, (name, at) in zip(axes, items, strict=True):
         cells = canvas.laid(values.isel(at, missing_dims="ignore"))
         opacity = None if rarer is None else _opacity(canvas.laid(rarer.isel(at)), negligible)
         faded |= opacity is not None
-        scale = style.colour_scale(_telling(cells, opacity), kind, limits, cmap)
+        scale = scales.colour_scale(_telling(cells, opacity), kind, limits, cmap)
         canvas.draw(panel, cells, scale, opacity, sites)
-        style.colour_bar(panel, scale, label, below=True)
+        scales.colour_bar(panel, scale, label, below=True)
         title = name.replace(" × ", " ×\n") if len(name) > 14 * width else name
-        _head(panel, title, _wrapped(style.conditions(result.attrs), width), style="italic", weight="normal")
-    axes = axes[: len(items)]
+        style.head(
+            panel,
+            title or " ",
+            _wrapped(results.conditions(result.attrs), width),
+            style="italic",
+            weight="normal",
+        )
     _legend(axes, _fading_key(faded, negligible) + canvas.keys(sites), own=ax is None)
     return axes
 
 
 def _joint_for(surface: xr.Dataset, joint: Any) -> xr.DataArray:
     """The mean of p11, for the surface's pairs and at its places."""
-    style.summarised(joint, "joint_probabilities as joint=")
+    results.summarised(joint, "joint_probabilities as joint=")
     if (
         "p11" not in (joint.data_vars if isinstance(joint, xr.Dataset) else [joint.name])
         or joint.attrs.get("kind") == "differences"
@@ -261,30 +274,8 @@ def _telling(values: np.ndarray, opacity: np.ndarray | None) -> np.ndarray:
     )
 
 
-def _require_few(count: int, most: int, what: str) -> None:
-    if not 0 < count <= most:
-        raise InputError(f"A figure holds 1 to {most} {what}, not {count:,}. Choose some with .sel().")
-
-
 def _wrapped(note: str, inches: float) -> str:
     return textwrap.fill(note, max(int(18 * inches), 32), max_lines=4)
-
-
-def _head(ax: Axes, title: str, note: str, **font: Any) -> None:
-    font.setdefault("weight", "bold")
-    pad = 14 + _LINE * note.count("\n")
-    ax.set_title(title or " ", loc="left", pad=pad, fontsize=TITLE, parse_math=False, **font)
-    ax.annotate(
-        note,
-        (0, 1),
-        (0, 3),
-        "axes fraction",
-        "offset points",
-        va="bottom",
-        fontsize=SMALL,
-        color=NOTE,
-        parse_math=False,
-    )
 
 
 def _fading_key(faded: bool, negligible: float) -> list[Artist]:
@@ -292,17 +283,11 @@ def _fading_key(faded: bool, negligible: float) -> list[Artist]:
 
 
 def _legend(axes: np.ndarray, keys: list[Artist], *, own: bool) -> None:
-    if not keys:
-        return
-    look: dict[str, Any] = {"frameon": False, "handlelength": 1.4, "handletextpad": 0.5, "columnspacing": 1.6}
-    figure = axes.flat[0].figure
-    look["handles"] = keys
+    ax = axes[-1, 1] if axes.ndim == 2 else axes[-1]
     if own:
-        columns = len(keys) if figure.get_figwidth() > 1.9 * len(keys) else 1
-        figure.legend(loc="outside lower center", ncols=columns, fontsize=TEXT, **look)
-    else:
+        style.legend(ax, keys, own=True)
+    elif keys:
         # Under the last row's colour bars, where it hides nothing.
-        ax = axes[-1, 1] if axes.ndim == 2 else axes[-1]
-        below = ax.transAxes + ScaledTranslation(0, -0.62, figure.dpi_scale_trans)
-        look["ncols"] = len(keys) if axes.ndim == 2 else 1
-        ax.legend(loc="upper center", bbox_to_anchor=(0.5, 0), bbox_transform=below, fontsize=SMALL, **look)
+        below = ax.transAxes + ScaledTranslation(0, -0.62, ax.figure.dpi_scale_trans)
+        place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
+        style.legend(ax, keys, own=False, ncols=len(keys) if axes.ndim == 2 else 1, **place)

@@ -10,10 +10,11 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
 from jsdm.errors import InputError, require_known
-from jsdm.plot import style
-from jsdm.plot.style import FADED, INK, NOTE, SMALL, TEXT, Limits
+from jsdm.plot import results, scales, style
+from jsdm.plot.scales import Limits
+from jsdm.plot.style import FADED, INK, NOTE, SMALL, TEXT
 
-_MOST_NUMBERED, _MOST_NAMED = 16, 80
+_MOST_NUMBERED = 16
 _MOST_OPTIMISED = 700  # beyond this the best order of the leaves takes many seconds
 
 
@@ -42,6 +43,10 @@ def associations(
     Returns
     -------
     matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> ax = jsdm.plot.associations(jsdm.pairs(fit, survey.occurrences.columns[:8]))
     """
     correlation, signed = _matrices(result)
     if order is None:
@@ -53,20 +58,20 @@ def associations(
     values = correlation.loc[order, order].to_numpy(copy=True)
     np.fill_diagonal(values, np.nan)
     strongest = np.nanmax(np.abs(values), initial=0.05)
-    scale = style.colour_scale(
+    scale = scales.colour_scale(
         values, "signed", (-strongest, strongest) if limits is None else limits, centred="RdBu_r"
     )
     if signed is not None:
         values[np.triu(~signed.loc[order, order].to_numpy())] = np.nan
 
-    step = 1 if count <= _MOST_NAMED else -(-count // 50)
+    step = 1 if count <= style.MOST_NAMED else -(-count // 50)
     named = np.arange(step // 2, count, step)
     side = float(np.clip(0.36 * count, 1.8, 4.4) if count <= 40 else 6.2)
     font = min(TEXT, 0.85 * 72 * side / len(named))
-    margin = min(max(len(name) for name in order), 60) * font / 125
+    margin = style.text_width(order, font)
     panel = style.axes_for(ax, (1, 1), (side + margin + 0.9, side + margin + 0.4))[0, 0]
     panel.imshow(values, cmap=scale.cmap, norm=scale.norm, interpolation="none")
-    style.colour_bar(panel, scale, "Correlation")
+    scales.colour_bar(panel, scale, "Correlation")
     panel.plot([-0.5, count - 0.5], [-0.5, count - 0.5], color=FADED, lw=0.6)
     if count <= _MOST_NUMBERED:
         for row, column in np.argwhere(~np.isnan(values)):
@@ -82,19 +87,19 @@ def associations(
     panel.tick_params(length=0 if step == 1 else 2, width=0.4, pad=2)
     panel.spines[:].set(linewidth=0.5, color=NOTE)
     panel.grid(False)
-    notes = [style.conditions(result.attrs), f"{count:,} species, one in {step} named" * (step > 1)]
+    notes = [results.conditions(result.attrs), f"{count:,} species, one in {step} named" * (step > 1)]
     notes = [
         "; ".join(filter(None, notes)),
         "above the diagonal, only pairs with a sign" * (signed is not None),
     ]
-    panel.set_title("\n".join(filter(None, notes)), loc="left", fontsize=SMALL, color=NOTE, parse_math=False)
+    style.head(panel, "", "\n".join(filter(None, notes)))
     return panel
 
 
 def _matrices(result: object) -> tuple[pd.DataFrame, pd.DataFrame | None]:
     """The correlations, and which pairs have a sign if that is known."""
     if isinstance(result, xr.DataArray) and {"species", "other"} <= set(result.dims):
-        style.summarised(result, "correlations")
+        results.summarised(result, "correlations")
         means = result.sel(stat="mean") if "stat" in result.dims else result
         table = means.transpose("species", "other").to_pandas()
         names = table.index.union(table.columns, sort=False)

@@ -11,11 +11,11 @@ from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from jsdm.errors import InputError
 from jsdm.nulls import Faddy, FaddyDistribution, MonteCarloResult, Profile
-from jsdm.plot.style import LINES, axes_for
+from jsdm.plot.scales import Scale, colour_bar
+from jsdm.plot.style import BAND, INK, LINES, TEXT, axes_for, dress, legend, require_kind
 
-_NULL, _OBSERVED, _OUTSIDE = "#8fb1cf", LINES[1], "0.72"
+_OUTSIDE = "0.72"
 _MOST_TICKS, _MOST_BARS = 16, 50
 
 
@@ -33,9 +33,14 @@ def null_profile(profile: Profile, *, ax: Axes | None = None) -> Axes:
     Returns
     -------
     matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> profile = jsdm.nulls.profile(jsdm.datasets.finches(), b=[1, 4], c=[-1, 0])
+    >>> ax = jsdm.plot.null_profile(profile)
     """
-    _require(profile, Profile, "nulls.profile")
-    ax = _axes(ax, (6.2, 5.2))
+    require_kind(profile, Profile, "nulls.profile")
+    ax = _axes(ax, (5.4, 4.5))
     b, c = profile.deviance.b.values, profile.deviance.c.values
 
     def with_limit(grid: np.ndarray, corner: float, elsewhere: float) -> np.ndarray:
@@ -49,10 +54,7 @@ def null_profile(profile: Profile, *, ax: Axes | None = None) -> Axes:
     norm = PowerNorm(1, low, high) if low < -0.01 else PowerNorm(0.5, 0, high)
     columns, rows = np.arange(len(b) + 1), np.arange(len(c) + 1) - 1
     mesh = ax.pcolormesh(columns, rows, excess, cmap="viridis_r", norm=norm, shading="nearest")
-    bar = ax.figure.colorbar(
-        mesh, ax=ax, label="Deviance above the best", fraction=0.05, ticks=MaxNLocator(5, steps=[1, 2, 5])
-    )
-    bar.ax.spines[:].set_visible(False)
+    colour_bar(ax, Scale(norm, mesh.cmap, "neither"), "Deviance above the best")
 
     hatching: dict[str, Any] = {"fill": False, "hatch": "////", "edgecolor": _OUTSIDE, "linewidth": 0}
     for column, outside in enumerate((~profile.in_region.values).sum(axis=1)):
@@ -72,18 +74,10 @@ def null_profile(profile: Profile, *, ax: Axes | None = None) -> Axes:
     for axis, values, end, label in (ax.xaxis, b, len(b), "∞"), (ax.yaxis, c, -1, "−∞"):
         shown = np.arange(len(values))[:: -(-len(values) // _MOST_TICKS)]
         axis.set_ticks([*shown, end], [*(_signed(f"{value:.3g}") for value in values[shown]), label])
-    ax.set(xlabel="$b$", ylabel="$c$")
-    ax.set_title(_signed(f"Best link: {link}, deviance {profile.best.deviance:.2f}"), loc="left")
+    dress(ax, "b", "c", title=_signed(f"Best link: {link}, deviance {profile.best.deviance:.2f}"))
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
-    ax.legend(
-        handles=handles,
-        loc="upper center",
-        bbox_to_anchor=(0.5, -0.1),
-        ncols=3,
-        frameon=False,
-        columnspacing=1,
-    )
+    legend(ax, handles, own=False, loc="upper center", bbox_to_anchor=(0.5, -0.1), ncols=3)
     return ax
 
 
@@ -98,22 +92,25 @@ def null_distribution(result: MonteCarloResult, *, ax: Axes | None = None) -> Ax
     Returns
     -------
     matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> result = jsdm.nulls.monte_carlo_test(jsdm.datasets.finches(), "c_score", n_resamples=99, seed=1)
+    >>> ax = jsdm.plot.null_distribution(result)
     """
-    _require(result, MonteCarloResult, "nulls.monte_carlo_test")
-    ax = _axes(ax, (5.6, 3.8))
+    require_kind(result, MonteCarloResult, "nulls.monte_carlo_test")
+    ax = _axes(ax, (4.8, 3.2))
     values = result.null_distribution
     if len(values):
-        ax.hist(values, list(_bin_edges(values)), color=_NULL, edgecolor="white", linewidth=0.4, label="Null")
-        ax.axvline(result.statistic, ymax=0.86, color=_OBSERVED, label=f"Observed, {result.statistic:.5g}")
-        ax.legend(loc="upper center", ncols=2, frameon=False)
+        ax.hist(values, list(_bin_edges(values)), color=BAND, edgecolor="white", linewidth=0.4, label="Null")
+        ax.axvline(result.statistic, ymax=0.86, color=INK, label=f"Observed, {result.statistic:.5g}")
+        ax.legend(loc="upper center", ncols=2, frameon=False, fontsize=TEXT)
         ax.margins(y=0.2)
         ax.xaxis.set_major_locator(MaxNLocator(7, integer=bool((values % 1 == 0).all()), min_n_ticks=1))
     effect = f"effect size {result.effect_size:+.2f}" if np.isfinite(result.effect_size) else "no variation"
     method = f"{result.method.capitalize()} null{'' if result.calibrated else ', not calibrated'}"
-    ax.set_title(f"{method}\n$p$ = {result.pvalue:.2g} ({result.alternative}), {_signed(effect)}", loc="left")
-    ax.set_xlabel(result.name, parse_math=False)
-    ax.set_ylabel("Null matrices")
-    ax.spines[["top", "right"]].set_visible(False)
+    note = f"p = {result.pvalue:.2g} ({result.alternative}), {_signed(effect)}"
+    dress(ax, result.name, "Null matrices", title=method, note=note)
     return ax
 
 
@@ -133,23 +130,26 @@ def faddy_mean(
     Returns
     -------
     matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> ax = jsdm.plot.faddy_mean(jsdm.nulls.Faddy(b=5, c=-5), mu=[0, 0.5, 1, 2])
     """
     if links is None:
         links = [Faddy(5, -5), Faddy(20, -5), Faddy(0.2, 0.5)]
     links = list(links) if isinstance(links, Iterable) else [links]
     means = np.linspace(0, 3, 61) if mu is None else np.unique(np.asarray(mu, dtype=float))
     for link in links:
-        _require(link, Faddy, "nulls.Faddy")
+        require_kind(link, Faddy, "nulls.Faddy")
     curves = [[FaddyDistribution(mean, link.b, link.c).mean() for mean in means] for link in links]
 
-    ax = _axes(ax, (4.4, 4.2))
+    ax = _axes(ax, (3.8, 3.6))
     for link, curve, colour in zip(links, curves, cycle(LINES)):
         ax.plot(means, curve, color=colour, label=_signed(f"$b$ = {link.b:g}, $c$ = {link.c:g}"))
     ax.plot(means, means, color="0.3", linestyle="--", linewidth=0.9, label="μ itself: $c$ = 0 or 1")
-    ax.set(xlabel="Approximate mean, μ", ylabel="True mean")
+    dress(ax, "Approximate mean, μ", "True mean")
     ax.margins(0)
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(frameon=False)
+    ax.legend(frameon=False, fontsize=TEXT)
     return ax
 
 
@@ -171,8 +171,3 @@ def _axes(ax: Axes | None, size: tuple[float, float]) -> Axes:
 
 def _signed(text: str) -> str:
     return text.replace("-", "−")
-
-
-def _require(value: object, kind: type, maker: str) -> None:
-    if not isinstance(value, kind):
-        raise InputError(f"Expected the result of {maker}, not {type(value).__name__}.")

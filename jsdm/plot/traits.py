@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
 from jsdm.errors import InputError
-from jsdm.plot import style
+from jsdm.plot import results, style
 from jsdm.plot.style import FADED, INK, NOTE, SMALL, TEXT, TITLE
 
 _EDGES = (0.025, 0.1, 0.9, 0.975)  # of the probability of being positive, between the fills
@@ -35,13 +35,17 @@ def trait_effects(result: xr.Dataset, *, ax: Any = None) -> np.ndarray:
     -------
     numpy.ndarray of matplotlib.axes.Axes
         The effects' panel and the shares'.
+
+    Examples
+    --------
+    >>> effects, shares = jsdm.plot.trait_effects(jsdm.trait_effects(fit_with_traits))
     """
-    style.summarised(result, "jsdm.trait_effects")
+    results.summarised(result, "jsdm.trait_effects")
     if not isinstance(result, xr.Dataset) or not set(result) >= _READ:
         raise InputError("Expected the whole Dataset that jsdm.trait_effects returns.")
     result = result.expand_dims([dim for dim in ("trait", "term") if dim not in result.dims])
     n_traits, n_terms = result.sizes["trait"], result.sizes["term"]
-    margins = [min(max(map(len, result[dim].to_numpy())), 50) * TEXT / 125 for dim in ("term", "trait")]
+    margins = [style.text_width(result[dim].to_numpy(), TEXT) for dim in ("term", "trait")]
     width, height = np.clip(_CELL[0] * n_traits, 2.5, 17), min(_CELL[1] * (n_terms + 1), 17)
     size = (margins[0] + width + 3.4, height + margins[1] / 2 + 1.2)
     effects, shares = axes = style.axes_for(ax, (1, 2), size)[0]

@@ -9,13 +9,13 @@ import numpy as np
 import xarray as xr
 
 from jsdm.cores import count_cores
-from jsdm.errors import InputError, listed, require_known, require_probability
+from jsdm.errors import InputError, listed, require_known
 from jsdm.kernels.latent import add_weighted
 from jsdm.model.effects.base import Known
 from jsdm.posterior.fit import Fit
+from jsdm.posterior.labelling import Labeller
 from jsdm.posterior.latent import Block, Latent
-from jsdm.posterior.memory import require_memory
-from jsdm.posterior.summary import CI_PROB, STATS, summarise
+from jsdm.posterior.summary import CI_PROB
 from jsdm.progress import progress_bar
 from jsdm.survey.values import as_list
 
@@ -59,38 +59,30 @@ def correlations(
     -------
     xarray.DataArray
         Over (species, other, stat), or (chain, draw, species, other).
+
+    Examples
+    --------
+    >>> jsdm.correlations(fit, ["Agrostis_capillaris", "Dactylis_glomerata"], effect="local").shape
+    (2, 2, 4)
     """
-    require_probability("ci_prob", ci_prob)
     latent = Latent(fit, (), species)
+    labeller = Labeller(fit, ci_prob, summary)
     counted = list(latent.effects) if effect is None else as_list(effect)
     require_known(counted, latent.effects, "effect")
     block = average_site(latent, [name for name in latent.effects if name not in counted])
     variance = latent.average_site().variance() if residual else _variance_of_effects(block, counted)
-    loadings = unit_loadings(block, variance)
-
-    names, n_species = latent.species.to_numpy(dtype=object), len(latent.species)
-    shape = (n_species, n_species, len(STATS) if summary else latent.n_draws)
-    what = f"{n_species:,} × {n_species:,} species" + ("" if summary else f" × {latent.n_draws:,} draws")
-    require_memory(8 * math.prod(shape), what, "Keep summary=True, or name fewer with species=.")
-    values = np.empty(shape)
+    n_species = len(latent.species)
+    values = labeller.empty({"species": n_species, "others": n_species}, "Name fewer with species=.")
 
     def fill(first: slice, second: slice, rho: np.ndarray) -> None:
         # Without the residual, one factor gives exactly ±1, and rounding must not go beyond.
-        np.clip(rho, -1, 1, out=rho)
-        tile = summarise(rho, ci_prob) if summary else rho
+        tile = labeller.reduce(np.clip(rho, -1, 1, out=rho))
         values[first, second], values[second, first] = tile, tile.transpose(1, 0, 2)
 
-    for_each_tile(fill, loadings, n_species, "Correlations", cores, progress)
+    for_each_tile(fill, unit_loadings(block, variance), n_species, "Correlations", cores, progress)
     values[np.diag_indices(n_species)] = 1
-
-    coords = {"species": names, "other": names}
-    attrs = {"effect": ", ".join(counted) or "none", "residual": int(residual)}
-    if summary:
-        coords["stat"] = np.array(STATS, dtype=object)
-        return xr.DataArray(values, coords, list(coords), "correlation", attrs | {"ci_prob": float(ci_prob)})
-    coords |= {dim: fit.draws[dim].to_numpy() for dim in ("chain", "draw")}
-    draws = values.reshape(n_species, n_species, latent.chains, -1)
-    return xr.DataArray(draws, coords, list(coords), "correlation", attrs).transpose("chain", "draw", ...)
+    axes, effects = {"species": latent.species, "other": latent.species}, ", ".join(counted) or "none"
+    return labeller.label(values, "correlation", axes, effect=effects, residual=int(residual))
 
 
 def average_site(latent: Latent, fixed: Iterable[str]) -> Block:

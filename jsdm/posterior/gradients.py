@@ -40,8 +40,9 @@ def gradient(
 
     Examples
     --------
-    >>> along = jsdm.gradient(fit, "elevation", others="follow")  # doctest: +SKIP
-    >>> jsdm.plot.gradient(jsdm.odds_ratios(fit, [("Aus bus", "Cus dus")], along))  # doctest: +SKIP
+    >>> along = jsdm.gradient(fit, "degree_days", others="follow")
+    >>> jsdm.richness(fit, along).sizes["degree_days"]
+    100
     """
     design = Latent(fit).design
     require_known([covariate], design.covariates, "covariate")

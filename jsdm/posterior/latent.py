@@ -78,6 +78,10 @@ class Latent:
         shared = [fitted.loadings for fitted in self.effects.values() if fitted.effect.shared]
         return np.concatenate([np.empty((len(self.species), 0, self.n_draws)), *shared], axis=1)
 
+    def positions(self, names: np.ndarray) -> np.ndarray:
+        """Where each of an array of names stands in `species`."""
+        return self.species.get_indexer(names.ravel()).reshape(names.shape)
+
     def rows(self, table: pd.DataFrame | None = None) -> Rows:
         """Check a table of new rows and evaluate the formula on it. With no table, the surveyed sites.
 

@@ -59,8 +59,8 @@ def simulate(
     Examples
     --------
     >>> beta = pd.DataFrame({"Intercept": [0.0, -1.0]}, index=["oak", "ash"])
-    >>> stated = Parameters(beta, correlation=[[1, 0.5], [0.5, 1]])
-    >>> simulate(stated, pd.DataFrame(index=range(100)), communities=3, seed=1).shape
+    >>> stated = jsdm.Parameters(beta, correlation=[[1, 0.5], [0.5, 1]])
+    >>> jsdm.simulate(stated, pd.DataFrame(index=range(100)), communities=3, seed=1).shape
     (3, 100, 2)
     """
     require_count("communities", communities)

@@ -63,7 +63,7 @@ class Check:
 
     @property
     def table(self) -> pd.DataFrame:
-        """For each statistic: its `pvalue`, how many `values` it has and are `flagged`, and what is `kept`."""
+        """By statistic: its `pvalue`, its numbers of `values` and of those `flagged`, the effects `kept`."""
         rows = {
             name: (float(each["pvalue"].min()), each["pvalue"].size, int(each["flagged"].sum()), each.kept)
             for name, each in self.statistics.items()

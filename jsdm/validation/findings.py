@@ -189,7 +189,7 @@ def _expected(statistics: dict[str, xr.Dataset]) -> str:
         for name, dim in (("prevalence", "species"), ("richness", "site"))
     )
     return (
-        f"Under the priors a typical species holds {' to '.join(map(_percent, prevalence))} of the sites, and "
-        f"a typical site has {' to '.join(f'{value:,.0f}' for value in richness)} species "
+        f"Under the priors a typical species holds {' to '.join(map(_percent, prevalence))} of the sites, "
+        f"and a typical site has {' to '.join(f'{value:,.0f}' for value in richness)} species "
         f"({100 * statistics['richness'].attrs['ci_prob']:g}% intervals)."
     )
