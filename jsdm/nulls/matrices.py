@@ -128,13 +128,15 @@ def _trading_plan(matrix: np.ndarray) -> tuple[np.ndarray, int]:
     """The species to draw from for trades, and the trades in which the slowest is renewed about twice.
 
     A trade moves only as many sites as the rarer partner has, so a common species needs more trades than a
-    rare one. Drawing species by the square root of their totals evens out their rates of renewal.
+    rare one. Drawing species by the square root of their totals evens out their rates of renewal. The
+    rarest are drawn more often than that, or on many sites the others would trade on and on for their sake.
     """
     totals = matrix.sum(axis=0)
     movable = np.minimum(totals, len(matrix) - totals)
     if not movable.any():
         return np.zeros(1, np.uint64), 1
-    tickets = np.rint(2 * np.sqrt(movable)).astype(int)
+    counted = np.where(movable, np.maximum(movable, np.median(movable[movable > 0]) / 20), 0)
+    tickets = np.rint(2 * np.sqrt(counted)).astype(int)
     sizes, first, alike = np.unique(movable, return_index=True, return_counts=True)
     chance = tickets[first] / tickets.sum()
     # A species gains nothing by trading with itself.

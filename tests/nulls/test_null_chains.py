@@ -133,6 +133,15 @@ def test_link_is_recovered_given_the_totals(null_matrix, link):
         assert chain.window[0] <= alignment(draw) <= chain.window[1]
 
 
+def test_a_singleton_does_not_make_the_trades_grow_with_the_sites():
+    def renewal(sites):
+        matrix = np.random.default_rng(0).random((sites, 30)) < 0.3
+        matrix[:, 0] = np.arange(sites) == 0
+        return Curveball(matrix, np.random.default_rng(0)).renewal
+
+    assert renewal(20_000) < 1.2 * renewal(200)
+
+
 def test_effective_size_of_an_autoregression():
     from scipy.signal import lfilter
 
