@@ -1,5 +1,6 @@
 """Errors and warnings, and the wording that they share."""
 
+import contextlib
 import difflib
 import math
 import warnings
@@ -7,7 +8,8 @@ from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 from pathlib import Path
 
-_PACKAGE = str(Path(__file__).parent)
+# contextlib stands between the user and a function that `ticking` decorates.
+_NOT_THE_USER = (str(Path(__file__).parent), contextlib.__file__.removesuffix(".py"))
 
 
 class InputError(ValueError):
@@ -24,7 +26,7 @@ class ConvergenceWarning(UserWarning):
 
 def warn(message: str, category: type[Warning] = InputNotice) -> None:
     """Warn, pointing at the user's own line."""
-    warnings.warn(message, category, skip_file_prefixes=(_PACKAGE,))
+    warnings.warn(message, category, skip_file_prefixes=_NOT_THE_USER)
 
 
 def listed(names: Iterable[object], most: int = 8) -> str:

@@ -11,6 +11,7 @@ from jsdm.errors import ConvergenceWarning, InputError, listed, warn
 from jsdm.nulls.blocks import fixed_values
 from jsdm.nulls.links import Link, as_link
 from jsdm.nulls.search import LEAST_B, Solution, Solver, edge_of
+from jsdm.progress import ticking
 from jsdm.survey import Survey, read_occurrences
 
 
@@ -78,7 +79,9 @@ class NullFit:
         return "\n".join([head, *rows, self.describe_totals(), *self.notes])
 
 
-def fit(occurrences: Any, link: Link | str | None = None, **reading: Any) -> NullFit:
+def fit(
+    occurrences: Any, link: Link | str | None = None, *, progress: bool = True, **reading: Any
+) -> NullFit:
     """Fit the null model in which only species' commonness and sites' richness matter.
 
     Parameters
@@ -88,6 +91,8 @@ def fit(occurrences: Any, link: Link | str | None = None, **reading: Any) -> Nul
     link : Link or str, optional
         Such as ``Faddy(b=2, c=-1)``, or ``"logit"``, ``"cloglog"`` (also ``"poisson"``), ``"limit"`` or
         ``"extreme"``. By default, the link of least deviance in the region R.
+    progress : bool
+        Show the time passing if the work takes more than a few seconds.
     **reading
         Options of :func:`jsdm.survey.read_occurrences`, such as ``species_in="rows"``.
 
@@ -102,7 +107,9 @@ def fit(occurrences: Any, link: Link | str | None = None, **reading: Any) -> Nul
     5.545
     """
     chosen = None if link is None else as_link(link)
-    return fit_table(read_matrix(occurrences, reading), chosen)
+    table = read_matrix(occurrences, reading)
+    with ticking("Fitting", show=progress):
+        return fit_table(table, chosen)
 
 
 def fit_table(table: pd.DataFrame, link: Link | None = None) -> NullFit:

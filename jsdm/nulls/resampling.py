@@ -85,7 +85,8 @@ class Resampler:
             self.link = chain.link
             return chain
 
-        null = null or fit_table(table)
+        with ticking("Fitting", show=self._progress):
+            null = null or fit_table(table)
         self.link, probabilities = null.link, null.probabilities.values
         settles = (
             'method="weighted", which takes any statistic but the variance ratio,'

@@ -13,7 +13,7 @@ from jsdm.model.process import correlation
 from jsdm.posterior.fit import Fit
 from jsdm.posterior.labelling import Labeller
 from jsdm.posterior.latent import Latent
-from jsdm.posterior.odds import Pairs, _named_pairs
+from jsdm.posterior.odds import Pairs, named_pairs
 from jsdm.posterior.summary import CI_PROB
 
 _POINTS = 60
@@ -68,7 +68,7 @@ def correlogram(
     """
     if pairs is not None and species is not None:
         raise InputError("Give pairs= for two species, or species= for each with itself, not both.")
-    named = None if pairs is None else _named_pairs(pairs)
+    named = None if pairs is None else named_pairs(pairs)
     latent = Latent(fit, (), species if named is None else named.ravel())
     labeller, place = Labeller(fit, ci_prob, summary), fit.survey.coordinates
     spatial, patches = latent.effects.get("spatial"), latent.effects.get("patches") if named is None else None

@@ -14,6 +14,7 @@ import xarray as xr
 from jsdm.errors import InputError, listed
 from jsdm.files import replacing, write_netcdf
 from jsdm.posterior.memory import require_memory
+from jsdm.progress import ticking
 from jsdm.survey.lattice import even_steps, find_lattice, unbroken
 from jsdm.survey.raster import GEOTIFF, NETCDF, ZARR, crs_of, from_extra, parse_crs
 
@@ -67,6 +68,7 @@ def to_table(result: xr.Dataset | xr.DataArray) -> pd.DataFrame:
     return table.assign(given=data.attrs["given"]).reset_index(drop=True) if "given" in data.attrs else table
 
 
+@ticking("Writing")
 def write_raster(result: xr.Dataset | xr.DataArray, path: str | PathLike) -> None:
     """Write a result for GIS, with its reference system. An old file stays until the new one is whole.
 

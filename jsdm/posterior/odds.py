@@ -178,14 +178,14 @@ def _tables(
     odds: bool,
 ) -> xr.Dataset:
     check_method(method, n_samples)
-    names = _named_pairs(pairs)
+    names = named_pairs(pairs)
     job = Job(fit, grid, given, names.ravel(), **options)
     quantity = _Tables(names, job.latent.species, method, n_samples, odds)
     attrs: dict[str, Any] = {"method": method} | ({"n_samples": n_samples} if method == "monte_carlo" else {})
     return job.run(quantity, "Odds ratios" if odds else "Joint probabilities", seed=seed, **attrs)
 
 
-def _named_pairs(pairs: Any) -> np.ndarray:
+def named_pairs(pairs: Any) -> np.ndarray:
     """(pair, 2) names, each pair once."""
     if isinstance(pairs, pd.Series) and "species_a" in pairs:
         pairs = pairs.to_frame().T

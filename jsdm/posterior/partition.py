@@ -11,7 +11,7 @@ from jsdm.model.design import Design
 from jsdm.posterior.fit import Fit
 from jsdm.posterior.labelling import Labeller
 from jsdm.posterior.latent import Latent
-from jsdm.posterior.odds import Pairs, _named_pairs
+from jsdm.posterior.odds import Pairs, named_pairs
 from jsdm.posterior.summary import CI_PROB
 from jsdm.survey.values import as_list
 
@@ -123,7 +123,7 @@ def partition_associations(
     >>> parts["component"].values.tolist()
     ['environment', 'spatial', 'local', 'total']
     """
-    named = None if pairs is None else _named_pairs(pairs)
+    named = None if pairs is None else named_pairs(pairs)
     latent = Latent(fit, (), None if named is None else named.ravel())
     labeller, n_species = Labeller(fit, ci_prob, summary), len(latent.species)
     shared = {name: fitted.loadings for name, fitted in latent.effects.items() if fitted.effect.shared}

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jsdm.errors import InputError, listed, require_known, require_positive, warn
+from jsdm.progress import ticking
 from jsdm.survey.cells import Cells, FileOptions, about, read_cells
 from jsdm.survey.community import Community, Reading, pick_species
 from jsdm.survey.labels import named_like
@@ -36,6 +37,7 @@ class ReaderOptions(FileOptions, total=False):
     decimal: str | None
 
 
+@ticking("Reading")
 def read_occurrences(source: Any, **options: Unpack[ReaderOptions]) -> pd.DataFrame:
     """Read a community table, wide or long, as presences and absences.
 

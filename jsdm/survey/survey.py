@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jsdm.errors import InputError, listed, require_known, warn
+from jsdm.progress import ticking
 from jsdm.survey.cells import read_cells
 from jsdm.survey.coordinates import Coordinates, locate
 from jsdm.survey.joining import join_sites, join_traits, rejoined
@@ -78,6 +79,7 @@ class Survey:
     traits: pd.DataFrame | None = None
     phylogeny: pd.DataFrame | None = None
 
+    @ticking("Reading")
     def __init__(
         self,
         occurrences: Any,

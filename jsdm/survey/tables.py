@@ -7,11 +7,13 @@ from typing import Any, Literal, Unpack
 import pandas as pd
 
 from jsdm.errors import InputError, listed
+from jsdm.progress import ticking
 from jsdm.survey.cells import Cells, FileOptions, about, read_cells
 from jsdm.survey.labels import are_row_numbers, match, named_like, require_unique, row_labels
 from jsdm.survey.values import as_list, is_number, read_column
 
 
+@ticking("Reading")
 def read_table(
     source: Any,
     *,
