@@ -78,7 +78,7 @@ def ordination(
     return panels
 
 
-def _by_site(colour: object, sites: pd.Index) -> pd.Series:
+def _by_site(colour: Any, sites: pd.Index) -> pd.Series:
     if not isinstance(colour, pd.Series) or not colour.index.is_unique:
         raise InputError("colour= is a Series with one value for each site, such as survey.sites['rain'].")
     colour = colour.set_axis(colour.index.astype(str))
@@ -109,30 +109,37 @@ def _plane(values: xr.DataArray, ax: Axes) -> np.ndarray:
 
 def _draw_sites(ax: Axes, points: np.ndarray, tint: pd.Series | None) -> None:
     size = np.clip(4_000 / len(points), 2, 20)
-    look: dict[str, Any] = {"s": size, "lw": 0.03 * size, "edgecolors": "white", "rasterized": size < 3}
+
+    def dots(which: Any, **look: Any) -> Any:
+        x, y = points[which].T
+        return ax.scatter(x, y, size, lw=0.03 * size, edgecolors="white", rasterized=size < 3, **look)
+
     if tint is None:
-        ax.scatter(*points.T, c=LINES[0], alpha=0.8, **look)
+        dots(slice(None), c=LINES[0], alpha=0.8)
         return
-    missing, label = tint.isna().to_numpy(), "" if tint.name is None else str(tint.name)
+    known = tint.notna().to_numpy()
     if tint.dtype.kind in "iuf":
-        dots = ax.scatter(*points[~missing].T, c=tint[~missing].astype(float), cmap="viridis", **look)
-        scales.colour_bar(ax, scales.Scale(dots.norm, dots.cmap, "neither"), label)
+        drawn, label = dots(known, c=tint[known].astype(float), cmap="viridis"), tint.name
+        scales.colour_bar(
+            ax, scales.Scale(drawn.norm, drawn.cmap, "neither"), "" if label is None else str(label)
+        )
     else:
-        codes, levels = pd.factorize(tint[~missing], sort=True)
-        ax.scatter(*points[~missing].T, c=np.array(LINES)[codes], **look)
+        codes, levels = pd.factorize(tint[known], sort=True)
+        dots(known, c=np.array(LINES)[codes])
         keys = [
             Line2D([], [], ls="", marker="o", ms=3.5, color=colour, label=str(level))
             for level, colour in zip(levels, LINES, strict=False)
         ]
         style.legend(ax, keys, own=False, loc="upper left", bbox_to_anchor=(1, 1), borderaxespad=0)
-    ax.scatter(*points[missing].T, c=FADED, zorder=0.5, **look)
+    dots(~known, c=FADED, zorder=0.5)
 
 
 def _draw_species(ax: Axes, stats: np.ndarray, species: np.ndarray, most: int) -> None:
     points = stats[..., 0]
-    ax.scatter(*points.T, np.clip(1_500 / len(points), 2, 12), UNSURE, lw=0)
+    ax.scatter(points[:, 0], points[:, 1], np.clip(1_500 / len(points), 2, 12), UNSURE, lw=0)
     # Names are placed in inches, so the figure has to be laid out first.
-    ax.figure.draw_without_rendering()
+    if figure := ax.get_figure(root=True):
+        figure.draw_without_rendering()
     frame, pixels = ax.get_window_extent(), ax.transData.transform(points)
     outward = pixels - np.array([frame.intervalx.mean(), frame.intervaly.mean()])
     taken: list[Bbox] = []

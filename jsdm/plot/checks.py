@@ -16,6 +16,7 @@ from jsdm.survey.values import as_list
 from jsdm.validation.checking import Check
 
 _MOST_POINTS = 4_000
+_WIDTH = 1.6  # inches, of a panel's frame
 
 
 def check(result: Check, statistics: str | list[str] | None = None, *, ax: Any = None) -> np.ndarray:
@@ -55,7 +56,7 @@ def check(result: Check, statistics: str | list[str] | None = None, *, ax: Any =
         style.dress(panel, results.with_unit(x, statistic["distance"]) if "distance" in statistic else x, y)
         note = f"p = {float(statistic['pvalue'].min()):.2g}" + verdict * bool(flagged)
         style.head(panel, title, note, color=POSITIVE if flagged else INK)
-    source, interval = "priors" if result.prior else "posterior", results.interval(chosen[0].attrs)
+    source, interval = chosen[0].attrs["source"], results.interval(chosen[0].attrs)
     keys = [
         Line2D([], [], ls="", marker="o", ms=3, color=INK, label="Survey"),
         Patch(color=BAND, label=f"Replicates from the {source}, {interval}"),
@@ -80,9 +81,12 @@ def _points(ax: Axes, x: np.ndarray, observed: np.ndarray, flagged: np.ndarray) 
 
 
 def _ranked(ax: Axes, statistic: xr.Dataset) -> None:
-    """Many items, in the order of their replicates' means."""
+    """Many items, in the order of their replicates' means; or of their own, if the priors treat all alike."""
     observed, flagged, mean, lower, upper = _values(statistic)
-    order, score = np.argsort(mean, kind="stable"), np.abs(statistic["score"].to_numpy())
+    order, score = (
+        np.argsort(observed if statistic.attrs["source"] == "priors" else mean, kind="stable"),
+        np.abs(statistic["score"].to_numpy()),
+    )
     ranks = np.unique(np.linspace(0, len(order) - 1, _MOST_POINTS).astype(int))
     worst = np.flatnonzero(flagged[order])
     ranks = np.union1d(ranks, worst[np.argsort(-score[order[worst]])[: _MOST_POINTS // 4]])
@@ -91,8 +95,7 @@ def _ranked(ax: Axes, statistic: xr.Dataset) -> None:
     ax.plot(ranks + 1, mean[at], color=style.LINES[0], lw=0.8, zorder=3.5)
     _points(ax, ranks + 1, observed[at], flagged[at])
     ax.use_sticky_edges = False
-    ax.xaxis.set_major_locator(MaxNLocator(3, integer=True))
-    ax.xaxis.set_major_formatter(style.in_full)
+    style.round_ticks(ax.xaxis, _WIDTH, whole=True)
 
 
 def _prevalence(ax: Axes, statistic: xr.Dataset) -> None:
@@ -104,9 +107,8 @@ def _single(ax: Axes, statistic: xr.Dataset) -> None:
     """One number, against the histogram of its replicates."""
     ax.hist(statistic["replicates"].to_numpy(), 20, color=BAND)
     ax.axvline(float(statistic["observed"]), color=POSITIVE if statistic["flagged"] else INK, lw=1.4)
-    ax.xaxis.set_major_locator(MaxNLocator(4))
-    ax.xaxis.set_major_formatter(style.in_full)
-    ax.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+    style.round_ticks(ax.xaxis, _WIDTH)
+    ax.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], integer=True))
 
 
 def _along(ax: Axes, statistic: xr.Dataset) -> None:
@@ -124,7 +126,7 @@ def _patterns(ax: Axes, statistic: xr.Dataset) -> None:
     _points(ax, x, observed, flagged)
     ax.use_sticky_edges = False
     ax.set_xticks(x)
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.yaxis.set_major_formatter(lambda value, _: f"{style.number(100 * value)}%")
 
 
 def _calibration(ax: Axes, statistic: xr.Dataset) -> None:
@@ -136,8 +138,7 @@ def _calibration(ax: Axes, statistic: xr.Dataset) -> None:
 def _autocorrelation(ax: Axes, statistic: xr.Dataset) -> None:
     _along(ax, statistic)
     ax.set_xlim(left=min(ax.get_xlim()[0], 0))
-    ax.xaxis.set_major_locator(MaxNLocator(4))
-    ax.xaxis.set_major_formatter(style.in_full)
+    style.round_ticks(ax.xaxis, _WIDTH)
 
 
 _PANELS: dict[str, tuple[str, Callable[[Axes, xr.Dataset], None], str, str]] = {

@@ -39,6 +39,9 @@ class _Curves(NamedTuple):
         shown = ~self.rare | self.rare.all(1, keepdims=True)
         return np.r_[self.lower[shown], self.upper[shown]] if self.few else self.median[shown]
 
+    def one(self, at: int) -> "_Curves":
+        return _Curves([self.names[at]], *(values[at : at + 1] for values in self[1:]))
+
     def summary(self, attrs: dict) -> str:
         return f"median and {results.interval(attrs)}" if self.few else f"{len(self.names):,} medians"
 
@@ -47,10 +50,11 @@ def gradient(
     result: xr.Dataset | xr.DataArray,
     variable: str | None = None,
     *,
-    ax: Axes | None = None,
+    separate: bool = False,
+    ax: Any = None,
     limits: Limits = None,
     negligible: float = NEGLIGIBLE,
-) -> Axes:
+) -> Any:
     """Draw a result along a covariate, such as species' response curves: the median and interval of each.
 
     Ticks on the axis mark the surveyed values, and grey the stretches beyond them. An odds ratio is dotted
@@ -62,7 +66,10 @@ def gradient(
         Any result on a grid from `jsdm.gradient`.
     variable : str, optional
         By default the main one.
+    separate : bool
+        Whether to give each of up to 80 species or pairs a small panel of its own, all on one scale.
     ax : matplotlib.axes.Axes, optional
+        With `separate`, one for each panel.
     limits : (float, float), optional
         The ends of the vertical axis.
     negligible : float
@@ -71,6 +78,7 @@ def gradient(
     Returns
     -------
     matplotlib.axes.Axes
+        With `separate`, an array of them.
 
     Examples
     --------
@@ -89,23 +97,35 @@ def gradient(
     rarer = results.rarer_species(result) if "odds_ratio" in str(values.name) else None
     curves = _read(result, values, along, None if rarer is None else rarer < negligible)
 
-    panel, x = _panel(ax, curves), result[along].to_numpy()
-    keys = _draw_lines(panel, x, curves) if numeric else _draw_levels(panel, x, curves)
-    named = len(keys)
-    if curves.rare.any():
-        below = f"Either species below {100 * negligible:g}%"
-        keys.append(Line2D([], [], color=NOTE, ls=":", lw=1.1, label=below))
-    if numeric:
-        keys += _survey_marks(panel, result, x)
-    _vertical_axis(panel, curves.telling(), kind, ends)
+    parts = [curves.one(at) for at in range(len(curves.names))] if separate else [curves]
+    results.require_few(len(parts), style.MOST_NAMED, "panels")
+    columns = min(len(parts), max(3, int(np.ceil(np.sqrt(len(parts) / 1.5)))))
+    width = min(2.4, (style.PAGE + 1.2 * (columns > 5)) / columns)
+    size = (max(width * columns, 4.2), 0.7 * width + 0.25 + 0.6 / -(-len(parts) // columns))
+    axes = style.panels(ax, len(parts), columns, size) if separate else np.array([_panel(ax, curves)])
+
+    x, span, beyond = result[along].to_numpy(), np.concatenate([part.telling() for part in parts]), []
+    for panel, part in zip(axes, parts, strict=True):
+        keys = _draw_lines(panel, x, part) if numeric else _draw_levels(panel, x, part)
+        beyond = _survey_marks(panel, result, x) if numeric else []
+        _vertical_axis(panel, span, kind, ends)
+        if numeric:
+            style.round_ticks(panel.xaxis, 0.8 * width if separate else 4)
     notes = [
-        curves.summary(result.attrs) * ("stat" in values.dims),
+        parts[0].summary(result.attrs) * ("stat" in values.dims),
         results.conditions(result.attrs),
         _OTHERS.get(result.attrs.get("others", "")),
     ]
-    style.dress(panel, along, label, note="; ".join(filter(None, notes)))
-    style.legend(panel, keys, own=ax is None, italic=named)
-    return panel
+    note, keys = "; ".join(filter(None, notes)), [] if separate else keys
+    if separate:
+        _label_panels(axes, curves.names, columns if ax is None else 0, width, (along, label, note))
+    else:
+        style.dress(panel, along, label, note=note)
+    dotted = Line2D([], [], color=NOTE, ls=":", lw=1.1, label=f"Either species below {100 * negligible:g}%")
+    style.legend(
+        panel, [*keys, *[dotted] * int(curves.rare.any()), *beyond], own=ax is None, italic=len(keys)
+    )
+    return axes if separate else panel
 
 
 def correlogram(result: xr.DataArray, *, ax: Axes | None = None, limits: Limits = None) -> Axes:
@@ -136,7 +156,7 @@ def correlogram(result: xr.DataArray, *, ax: Axes | None = None, limits: Limits 
     panel = _panel(ax, curves)
     keys = _draw_lines(panel, result["distance"].to_numpy(), curves)
     _vertical_axis(panel, curves.telling(), "signed" if dim == "pair" else "amount", ends)
-    panel.xaxis.set_major_formatter(style.in_full)
+    style.round_ticks(panel.xaxis, 4)
     label = "Correlation between the two species" if dim == "pair" else "Correlation of a species with itself"
     note = f"{curves.summary(result.attrs)}; {results.conditions(result.attrs)}"
     style.dress(panel, results.with_unit("Distance between sites", result["distance"]), label, note=note)
@@ -158,6 +178,18 @@ def _read(result: Any, values: xr.DataArray, along: str, rare: xr.DataArray | No
 
 def _panel(ax: Axes | None, curves: _Curves) -> Axes:
     return style.axes_for(ax, (1, 1), (4.8, 3.2 + 0.12 * len(curves.names) * curves.few)).item()
+
+
+def _label_panels(axes: np.ndarray, names: list[str], columns: int, width: float, words: tuple) -> None:
+    """Name small panels. In a figure of our own, which has `columns`, only the outer ones have scales."""
+    for at, (panel, name) in enumerate(zip(axes, names, strict=True)):
+        left, low = (at % columns == 0, at + columns >= len(axes)) if columns else (True, True)
+        style.dress(panel, words[0] * low, "" if columns else words[1])
+        style.fitted_title(panel, name, 0.92 * width, style="italic")
+        panel.tick_params(labelleft=left, labelbottom=low)
+    if columns:
+        panel.figure.supylabel(words[1], fontsize=style.TEXT, parse_math=False)
+        panel.figure.suptitle(words[2], x=0.01, ha="left", fontsize=style.SMALL, color=NOTE, parse_math=False)
 
 
 def _keys(curves: _Curves) -> list[Artist]:
@@ -191,7 +223,7 @@ def _draw_levels(ax: Axes, levels: np.ndarray, curves: _Curves) -> list[Artist]:
     x = np.arange(len(levels)) + 0.6 * ((np.arange(count)[:, None] + 0.5) / count - 0.5)
     if curves.few:
         for at, (name, median, lower, upper, rare) in enumerate(zip(*curves, strict=True)):
-            ax.vlines(x[at], lower, upper, LINES[at], [":" if r else "-" for r in rare], lw=1.6)
+            ax.vlines(x[at], lower, upper, LINES[at], lw=1.6, ls=[":" if each else "-" for each in rare])
             ax.plot(x[at], median, "o", color=LINES[at], ms=4.8, label=name)
     else:
         ax.plot(x.ravel(), curves.median.ravel(), "o", color=LINES[0], ms=1.5)
@@ -221,7 +253,8 @@ def _vertical_axis(ax: Axes, values: np.ndarray, kind: str, ends: Limits) -> Non
         )
         ax.set_yscale("log")
         scales.ratio_ticks(ax.yaxis, ends[0], ends[1], room=60)
-    if ends is not None:
-        ax.set_ylim(*ends)
-    elif kind == "amount":
-        ax.set_ylim(bottom=0)
+    elif ends is None:
+        values = np.r_[0, values[np.isfinite(values)]]
+        margin = 0.04 * np.ptp(values) or 1
+        ends = (values.min() - margin * (kind != "amount"), values.max() + margin)
+    ax.set_ylim(ends)

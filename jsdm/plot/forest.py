@@ -1,13 +1,11 @@
 """Species' coefficients, with a panel for each term."""
 
-import textwrap
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
 
 from jsdm.plot import results, style
 from jsdm.plot.style import NEGATIVE, NOTE, POSITIVE, SMALL, UNSURE
@@ -54,8 +52,8 @@ def coefficients(result: xr.DataArray, *, ax: Any = None) -> np.ndarray:
         _draw(panel, values if named else values[np.argsort(-values[:, 0])], named)
         first = at % columns == 0
         style.dress(panel, y=f"{len(species):,} species, ranked" * (first and not named))
-        title = textwrap.fill(str(term).replace("(", "( ", 1), int(15 * width)).replace("( ", "(", 1)
-        panel.set_title(title, fontsize=style.TEXT, parse_math=False)
+        style.round_ticks(panel.xaxis, 0.85 * width)
+        style.fitted_title(panel, str(term), width)
         style.name_rows(panel, species if named and first else [], len(species))
     keys = [
         Line2D([], [], color=colour, marker="o", ms=3, lw=1, label=label)
@@ -79,5 +77,3 @@ def _draw(ax: Axes, values: np.ndarray, named: bool) -> None:
         ax.plot(median, rows, color=style.INK, lw=0.9)
     low, high = min(lower.min(), 0), max(upper.max(), 0)
     ax.set_xlim(np.array([low, high]) + 0.04 * ((high - low) or 1) * np.array([-1, 1]))
-    ax.xaxis.set_major_locator(MaxNLocator(3 if high - low > 0.1 else 2, steps=[1, 2, 5, 10], min_n_ticks=2))
-    ax.xaxis.set_major_formatter(lambda value, _: style.number(value))

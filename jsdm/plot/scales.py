@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 from matplotlib.transforms import ScaledTranslation, blended_transform_factory
 
 from jsdm.errors import InputError
-from jsdm.plot.style import AMOUNT, DIVERGING, SMALL, TEXT, UNCERTAINTY, number
+from jsdm.plot.style import AMOUNT, DIVERGING, SMALL, TEXT, UNCERTAINTY, in_full, number
 
 type Limits = tuple[float, float] | None
 
@@ -101,7 +101,7 @@ def colour_bar(ax: Axes, scale: Scale, label: str, *, below: bool = False) -> No
         ratio_ticks(axis, scale.norm.vmin or 1, scale.norm.vmax or 1)
     else:
         axis.set_major_locator(MaxNLocator(5 if below else 8, steps=[1, 2, 5, 10]))
-        axis.set_major_formatter(lambda value, _: number(value))
+        axis.set_major_formatter(in_full)
     bar.set_label(label, fontsize=TEXT, labelpad=2, parse_math=False)
     place.tick_params(labelsize=SMALL, length=2, width=0.5, pad=1.5)
     place.spines["outline"].set_linewidth(0.4)

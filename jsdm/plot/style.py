@@ -1,5 +1,6 @@
 """The look that the plots share. Nothing here changes Matplotlib's own settings."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -7,6 +8,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.ticker import FixedLocator, MaxNLocator
 
 from jsdm.errors import InputError
 
@@ -34,13 +37,28 @@ def number(value: float) -> str:
 
 def in_full(value: float, _position: Any = None) -> str:
     """A tick's number with all its digits."""
-    return f"{value:,.10g}".replace("-", "−")
+    return number(value) if abs(value) < 1e-4 else f"{value:,.10g}".replace("-", "−")
 
 
 def require_kind(result: object, kind: Any, maker: str) -> None:
     """Refuse what `maker` cannot have returned."""
     if not isinstance(result, kind):
         raise InputError(f"Expected the result of {maker}, not {type(result).__name__}.")
+
+
+def round_ticks(axis: Axis, inches: float, *, whole: bool = False) -> None:
+    """As many round numbers, written in full, as fit along a horizontal axis this long."""
+    low, high = sorted(axis.get_view_interval())
+    locators = (MaxNLocator(count, steps=[1, 2, 5, 10], integer=whole) for count in (6, 5, 4, 3, 2))
+    ladders = [np.array([x for x in each.tick_values(low, high) if low <= x <= high]) for each in locators]
+    # Failing those, the tick nearest 0 and the farthest from it.
+    ends = np.unique(ladders[0][np.abs(ladders[0]).argsort()[[0, -1]]]) if len(ladders[0]) else ladders[0]
+    for ticks in (*ladders, ends):
+        gap = inches * np.diff(ticks).min(initial=np.inf) / (high - low)
+        if len(ticks) > 1 and gap > text_width(map(in_full, ticks), SMALL) + 0.08:
+            break
+    axis.set_major_locator(FixedLocator(ticks.tolist()))
+    axis.set_major_formatter(in_full)
 
 
 def axes_for(ax: Any, shape: tuple[int, int], size: tuple[float, float]) -> np.ndarray:
@@ -79,8 +97,22 @@ def head(ax: Axes, title: str, note: str = "", **font: Any) -> None:
         ax.set_title(note, loc="left", **look)
         return
     pad = 14 + NOTE_LINE * note.count("\n") if note else 4
-    ax.set_title(title, loc="left", pad=pad, fontsize=TITLE, parse_math=False, **{"weight": "bold"} | font)
+    font.setdefault("weight", "bold")
+    ax.set_title(title, loc="left", pad=pad, fontsize=TITLE, parse_math=False, **font)
     ax.annotate(note, (0, 1), (0, 3), "axes fraction", "offset points", va="bottom", **look)
+
+
+def fitted_title(ax: Axes, name: str, inches: float, **font: Any) -> None:
+    """A term or a species over a narrow panel: broken between its words, and shrunk if it is still long."""
+    words = re.split(r"(?<=[ :])", name)
+    lines = [words[0]]
+    for word in words[1:]:
+        if text_width([lines[-1] + word], TEXT) <= inches:
+            lines[-1] += word
+        else:
+            lines.append(word)
+    size = np.clip(TEXT * inches / text_width([*lines, " "], TEXT), 5, TEXT)
+    ax.set_title("\n".join(map(str.strip, lines)), fontsize=size, pad=3, parse_math=False, **font)
 
 
 def legend(ax: Axes, keys: Sequence[Artist], *, own: bool, italic: int = 0, **look: Any) -> None:
@@ -92,8 +124,9 @@ def legend(ax: Axes, keys: Sequence[Artist], *, own: bool, italic: int = 0, **lo
         return
     look |= {"handles": keys, "frameon": False, "handlelength": 1.4, "handletextpad": 0.5}
     if own:
-        widest = text_width([str(key.get_label()) for key in keys], TEXT) + 0.45
-        rows = -(-len(keys) // max(1, int(ax.figure.bbox.width / ax.figure.dpi / widest)))
+        widths, room = [text_width([key.get_label()], TEXT) + 0.4 for key in keys], ax.figure.bbox.width
+        room /= ax.figure.dpi
+        rows = 1 if sum(widths) < room else -(-len(keys) // max(1, int(room / max(widths))))
         look |= {"loc": "outside lower center", "ncols": -(-len(keys) // rows), "columnspacing": 1.6}
     made = ax.figure.legend(fontsize=TEXT, **look) if own else ax.legend(fontsize=SMALL, **look)
     for position, text in enumerate(made.get_texts()):

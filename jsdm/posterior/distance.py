@@ -46,7 +46,8 @@ def correlogram(
     species : list of str, optional
         Which species to take with themselves. By default all.
     distances : array_like, optional
-        In the coordinates' units, or in km for degrees. By default from 0 to half the survey's extent.
+        In the coordinates' units, or in km for degrees. By default from 0 to three times the longest
+        range, within a fifth and a half of the survey's extent.
     ci_prob : float
         The probability of the equal-tailed intervals.
     summary : bool
@@ -76,7 +77,12 @@ def correlogram(
         lacking = "Spatial or Patches" if named is None else "Spatial"
         raise InputError(f"This model has no {lacking} effect, so distance plays no part in it.")
     places = np.unique(place.points(fit.survey.sites), axis=0)
-    apart = _checked(distances, float(np.linalg.norm(np.ptp(places, axis=0))))
+    ranges = (
+        np.empty((0, latent.n_draws))
+        if spatial is None
+        else spatial.effect.ranges(spatial.values("position", "factor"))
+    )
+    apart = _usual(places, ranges) if distances is None else _checked(distances)
     first, second = np.indices([len(latent.species)])[[0, 0]] if named is None else latent.positions(named).T
     sizes = {"species" if named is None else "pairs": len(first), "distances": len(apart)}
     result = labeller.empty(sizes, "Ask for fewer.")
@@ -85,7 +91,6 @@ def correlogram(
     own = np.zeros((len(apart), 1)) if patches is None else _own_covariance(patches, places, apart)
     loadings, decay = np.zeros((len(spread), 0, 1)), np.zeros((len(apart), 0, 1))
     if spatial is not None:
-        ranges = spatial.effect.ranges(spatial.values("position", "factor"))
         loadings, decay = spatial.loadings, correlation(spatial.effect.kernel, apart[:, None, None] / ranges)
 
     def curves(some: slice) -> np.ndarray:
@@ -101,9 +106,14 @@ def correlogram(
     return found.assign_attrs(given="none")
 
 
-def _checked(distances: ArrayLike | None, extent: float) -> np.ndarray:
-    if distances is None:
-        return extent / 2 * np.linspace(0, 1, _POINTS) ** 2  # closest where the curves bend most
+def _usual(places: np.ndarray, ranges: np.ndarray) -> np.ndarray:
+    """Distances out to where the fields have faded, closest together where the curves bend most."""
+    extent = np.linalg.norm(np.ptp(places, axis=0))
+    faded = 3 * np.median(ranges.max(0)) if len(ranges) else extent
+    return np.clip(faded, extent / 5, extent / 2) * np.linspace(0, 1, _POINTS) ** 2
+
+
+def _checked(distances: ArrayLike) -> np.ndarray:
     apart = np.atleast_1d(distances)
     if apart.ndim != 1 or apart.dtype.kind not in "iuf" or not len(apart) or not (apart >= 0).all():
         raise InputError(f"distances= is a list of numbers that are 0 or more, not {distances!r:.80}.")

@@ -1,6 +1,7 @@
 """Predictive checks: does the survey look like the surveys that the model makes?"""
 
 import textwrap
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -17,7 +18,7 @@ from jsdm.posterior.memory import require_memory
 from jsdm.posterior.summary import CI_PROB
 from jsdm.progress import progress_bar
 from jsdm.seeds import Seed, generator
-from jsdm.validation.discrepancies import Discrepancy, Pairs, Prevalence, Richness
+from jsdm.validation.discrepancies import Discrepancy, Pairs, Prevalence, Richness, Statistics
 from jsdm.validation.findings import findings
 from jsdm.validation.pair_tables import BYTES_A_PAIR
 from jsdm.validation.replicates import Kept, Records, Replicator, prior_fit
@@ -144,20 +145,24 @@ def check(
     chosen = [each for each in made if not (prior and each.of_residuals) and each.applies]
     # The priors' effects have seen no records, so a replicate keeps them all.
     kept = [tuple(e.name for e in specification.effects if prior or each.keeps(e)) for each in chosen]
-    statistics = {}
+    statistics: Statistics = {}
     with threadpool_limits(1):
         fit = prior_fit(source, replicates, rng) if isinstance(source, Model) else source
         threads = min(cores, max(1, _CELLS // records.present.size))
         measured = _measure(fit, chosen, kept, replicates, rng, threads, progress)
         for each, names, values in zip(chosen, kept, measured, strict=True):
-            attrs = {"kept": "none" if prior else ", ".join(names) or "none", "ci_prob": float(ci_prob)}
+            attrs = {
+                "source": "priors" if prior else "posterior",
+                "kept": "none" if prior else ", ".join(names) or "none",
+                "ci_prob": float(ci_prob),
+            }
             statistics |= {name: found.assign_attrs(attrs) for name, found in each.judge(values).items()}
     return Check(statistics, findings(statistics, specification, prior), prior, int(replicates))
 
 
 def _measure(
     fit: Fit,
-    chosen: list[Discrepancy],
+    chosen: Sequence[Discrepancy],
     kept: list[Kept],
     count: int,
     rng: np.random.Generator,

@@ -9,9 +9,7 @@ from jsdm.errors import listed
 from jsdm.model.effects import Group, Temporal
 from jsdm.model.specification import Specification
 
-_LIKENESS = (
-    0.15  # the correlation between alike sites, above that of the replicates, that points to an effect
-)
+_LIKENESS = 0.15  # the correlation between sites that share an effect, which points to that effect
 _NAMED = 3
 _ON_PRIORS = (
     "Wide priors can miss as narrow ones do, by favouring extreme communities. It matters most in a small "

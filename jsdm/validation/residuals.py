@@ -54,6 +54,7 @@ class Calibration(Discrepancy):
         probability = expected.mean(0) / cells
         shares = probability + (sums[..., 2:].transpose(0, 2, 1) - expected[:, None]) / cells
         judged = compared(shares, "probability", probability, self.ci_prob, floor=cells**-2.0)
+        judged.update({name: judged[name].clip(0, 1) for name in ("observed", "replicated")})
         return {"calibration": judged.assign_coords(cells=("probability", cells))}
 
 
@@ -136,22 +137,26 @@ class Patterns(Discrepancy):
     def measure(self, replicate: Replicate, rng: np.random.Generator) -> np.ndarray:
         n_species = replicate.present.shape[1]
         start = rng.standard_normal((n_species, min(n_species, 2 * self._count + 4)), np.float32)
-        found = []
-        for present in self.records.present, replicate.present:
-            shares, scores = _leading(present - replicate.chances, start, self._count)
-            scores = np.linalg.qr(scores[:, : self._own + 1])[0] * np.sqrt(len(scores))
-            crossed = (
-                scores[first].T @ scores[second] / len(first) for first, second in self._alike.values()
-            )
-            found.append([*shares[self._own :], *(np.linalg.eigvalsh(x + x.T)[-1] / 2 for x in crossed)])
-        return np.array(found)
+        (real, scores), (copy, _) = (
+            _leading(present - replicate.chances, start, self._count)
+            for present in (self.records.present, replicate.present)
+        )
+        likeness = [_likeness(scores[:, : self._own + 1], *pairs) for pairs in self._alike.values()]
+        return np.r_[real[self._own :], copy[self._own :], likeness]
 
     def judge(self, measured: np.ndarray) -> Statistics:
         ranks = np.arange(self._own, self._count) + 1
-        judged = compared(measured[..., : len(ranks)], "pattern", ranks, self.ci_prob, one_sided=True)
-        excess = (measured[:, 0] - measured[:, 1])[:, len(ranks) :].mean(0)
-        effects = np.array(list(self._alike), dtype=object)
-        return {"patterns": judged.assign(likeness=("effect", excess)).assign_coords(effect=effects)}
+        shares, likeness = np.split(measured, [2 * len(ranks)], axis=1)
+        judged = compared(shares.reshape(-1, 2, len(ranks)), "pattern", ranks, self.ci_prob, one_sided=True)
+        effects = {"effect": np.array(list(self._alike), dtype=object)}
+        return {"patterns": judged.assign(likeness=("effect", likeness.mean(0))).assign_coords(effects)}
+
+
+def _likeness(scores: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:
+    """The highest correlation between paired sites of any mixture of the scores, less what chance gives."""
+    unit = np.linalg.qr(scores)[0] * np.sqrt(len(scores))
+    crossed = unit[first].T @ unit[second] / len(first)
+    return np.linalg.eigvalsh(crossed + crossed.T)[-1] / 2 - np.sqrt(2 * len(crossed) / len(first))
 
 
 def _leading(residuals: np.ndarray, start: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -159,12 +164,13 @@ def _leading(residuals: np.ndarray, start: np.ndarray, count: int) -> tuple[np.n
     residuals -= residuals.mean(0)
     # Left on the diagonal, a common species' own variance would pass for a pattern.
     own, image = np.einsum("ij,ij->j", residuals, residuals)[:, None], start
+    shift = own.max() / 2  # or the iteration would favour negative eigenvalues as much as positive ones
     for _ in range(_PASSES if start.shape[1] < len(start) else 1):
         basis = np.linalg.qr(image)[0]
         scores = residuals @ basis
-        image = (scores.T @ residuals).T - own * basis
+        image = (scores.T @ residuals).T + (shift - own) * basis
     values, vectors = np.linalg.eigh(basis.T @ image)
-    return values[::-1][:count] / max(own.sum(), 1), scores @ vectors[:, ::-1][:, :count]
+    return (values[::-1][:count] - shift) / max(own.sum(), 1), scores @ vectors[:, ::-1][:, :count]
 
 
 def _neighbours(survey: Survey, ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
