@@ -48,7 +48,7 @@ def main(folder: Path, copies: int = 1) -> None:
         for name, each in compiled.items():
             position, began = each.start(rng), time.process_time()
             for _ in range(CALLS):
-                each.log_density(position)
+                each.at(position)
             times.loc[turn, name] = 1e3 * (time.process_time() - began) / CALLS
     median = times.median()
     print(f"{len(table):,} sites and {count:,} species")

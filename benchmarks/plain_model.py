@@ -25,6 +25,9 @@ def plain_model(model: jsdm.Model, *, centred: bool = True) -> pm.Model:
             return pm.Normal(name, mean, sd, shape=(rows, n_species))
         return pm.Deterministic(name, mean + sd * pm.Normal(f"{name}_offset", shape=(rows, n_species)))
 
+    def scale(effect: str) -> pt.TensorVariable:
+        return pm.LogNormal(f"{effect}_scale", np.log(0.5), 0.6)
+
     def field(factor: int, reach: pt.TensorVariable) -> pt.TensorVariable:
         covariance = pt.exp(-distance / reach)
         if centred:
@@ -38,17 +41,17 @@ def plain_model(model: jsdm.Model, *, centred: bool = True) -> pm.Model:
         position = pm.Beta("spatial_position", 4, 4, shape=spatial.factors)
         ranges = spatial.range[0] * (spatial.range[1] / spatial.range[0]) ** position
         fields = pt.stack([field(factor, ranges[factor]) for factor in range(spatial.factors)], axis=1)
-        loadings = normal("spatial_loadings", 0, pm.HalfNormal("spatial_scale"), spatial.factors)
+        loadings = normal("spatial_loadings", 0, scale("spatial"), spatial.factors)
         latent = fields[cdist(points, places).argmin(1)] @ loadings
 
         power = np.exp(layout["patches_log_power"].to_numpy()) ** pm.Beta("patches_decay", 2, 2)
-        sd = pm.HalfNormal("patches_scale") * pt.sqrt(power / power.sum())
+        sd = scale("patches") * pt.sqrt(power / power.sum())
         latent += patches.basis(layout, points)[0] @ normal(
             "patches_loadings", 0, sd[:, None], patches.patterns
         )
 
         factors = pm.Normal("local_factors", shape=(local.factors, n_sites))
-        latent += factors.T @ normal("local_loadings", 0, pm.HalfNormal("local_scale"), local.factors)
+        latent += factors.T @ normal("local_loadings", 0, scale("local"), local.factors)
         expected = mean[:, None] - intercept[:, None] * latent.mean(0)
         latent += design @ normal("coefficients", expected, spread[:, None], len(intercept))
         pm.Potential("occurrences", pm.logcdf(pm.Normal.dist(), (2 * records - 1) * latent).sum())

@@ -72,13 +72,13 @@ class Model:
         seed: int | None = None,
         chains: int = 4,
         draws: int | None = None,
-        tune: int = 200,
+        tune: int = 100,
         target_accept: float = 0.8,
         cores: int | None = None,
         progress: bool = True,
         checkpoint: str | PathLike | None = None,
     ) -> Fit:
-        """Sample the posterior with nutpie's NUTS. A fit that fails `diagnose` warns.
+        """Sample the posterior by Hamiltonian Monte Carlo. A fit that fails `diagnose` warns.
 
         Ctrl-C after warm-up returns the draws so far, with `fit.cut_short` true.
 
@@ -88,9 +88,9 @@ class Model:
             The same seed gives the same draws, on any number of cores.
         chains : int
         draws : int, optional
-            Draws of each chain, all kept. By default the chains run until they pass `diagnose`, or make 8,000
-            draws each, and are thinned to at most 500 each. If they diverge they start again with smaller
-            steps, and if they crawl with longer trajectories.
+            Draws of each chain, all kept. By default the chains run until they pass `diagnose`, or make at
+            most 8,000 draws each, and are thinned to at most 500 each. If they diverge they start again with
+            smaller steps, and if they crawl with longer trajectories.
         tune : int
             Warm-up draws of each chain.
         target_accept : float
@@ -139,8 +139,7 @@ class Model:
 def extend(fit: Fit, *, draws: int, cores: int | None = None, progress: bool = True) -> Fit:
     """A new fit with `draws` more draws in each chain, thinned as the others were.
 
-    The chains go on from where they stopped, after a short warm-up. The draws are valid, though not those
-    that an unbroken run would have made.
+    The chains go on from where they stopped, and make the draws that an unbroken run would have made.
     """
     if not isinstance(fit, Fit):
         raise InputError(f"Expected the Fit that Model.fit() returns, not a {type(fit).__name__}.")

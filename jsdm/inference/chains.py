@@ -1,164 +1,102 @@
-"""nutpie's chains, taking turns on the cores and pausing at a common draw.
+"""Where the chains are and how they are tuned. Moving them makes new ones, so an interrupt spoils nothing.
 
-Each chain is a sampler of its own with its own seed, held up only between draws. So its draws depend neither
-on the number of cores nor on when it is paused.
+Every transition of every chain has random numbers of its own. So the draws depend neither on the number of
+cores nor on when a run was stopped and taken up again.
 """
 
-import threading
-from collections import deque
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from typing import Any, Self
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
-import nutpie
-from nutpie.compiled_pyfunc import from_pyfunc
-from threadpoolctl import threadpool_limits
+import xarray as xr
 
-from jsdm.inference.compile import Compiled
+from jsdm.inference.compile import Point
+from jsdm.inference.transition import Statistics, Transition
 
-STATISTICS = ("diverging", "energy", "logp", "n_steps", "depth", "step_size", "mean_tree_accept")
+_FIRST_STEP = 0.3
+_LENGTH = 3.0  # of a trajectory, in widths. The best for typical coefficients and correlations
+_MOST_STEPS, _MOST_EARLY_STEPS = 40, 8
+_MEASURING = 0.75  # the share of warm-up that measures the widths. The rest only tunes the step
+_SURPRISE = 25  # how many times its average a squared gradient may count for
 
-_TURN = 10  # draws that a chain makes before it offers its core to another
 
-
+@dataclass(frozen=True)
 class Chains:
-    """Running chains. Use it in a `with` block, which ends them.
+    """The state of all the chains, which share one tuning once warm-up is over."""
 
-    Attributes
-    ----------
-    made : list of int
-        Each chain's draws so far; negative during warm-up.
-    positions : ndarray (chain, size)
-        Each chain's latest position.
-    """
+    transition: Transition
+    entropy: int
+    points: tuple[Point, ...]
+    curvature: np.ndarray
+    """Each coordinate's mean squared gradient, which is its precision given all the others."""
+    log_steps: np.ndarray
+    """(2, chain): each chain's log step, and its running mean."""
+    age: int = 0
+    """The transitions that each has made, warm-up included."""
 
-    def __init__(
-        self,
-        compiled: Compiled,
-        starts: np.ndarray,
-        seeds: Sequence[int],
-        keep: Callable[[int, int, np.ndarray], None],
-        *,
-        cores: int,
-        tune: int,
-        room: int,
-        **options: Any,
-    ) -> None:
-        """Call `keep(chain, draw, position)` for up to `room` draws after warm-up. `options` are nutpie's."""
-        self.made, self.positions = [-tune] * len(starts), starts.copy()
-        self._compiled, self._seeds, self._keep, self._tune, self._options = (
-            compiled,
-            seeds,
-            keep,
-            tune,
-            options,
-        )
-        self._cores, self._room, self._target, self._ended = cores, room, -tune, False
-        self._change = threading.Condition()
-        self._running: set[int] = set()
-        self._queue: deque[int] = deque()
-        self._samplers: list[Any] = []
-        self._error: Exception | None = None
+    @classmethod
+    def start(cls, transition: Transition, entropy: int, count: int) -> Self:
+        """Chains at dispersed positions."""
+        compiled, rng = transition.compiled, np.random.default_rng(entropy)
+        points = tuple(compiled.at(compiled.start(rng)) for _ in range(count))
+        # So far from the posterior, the squares would be much too large.
+        curvature = 1 + np.mean([np.abs(point.gradient) for point in points], axis=0)
+        return cls(transition, entropy, points, curvature, np.full((2, count), np.log(_FIRST_STEP)))
 
-    def __enter__(self) -> Self:
-        self._limits = threadpool_limits(1)
-        try:
-            for chain in range(len(self.made)):
-                self._samplers.append(self._start(chain))
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
+    @classmethod
+    def restore(cls, transition: Transition, entropy: int, saved: xr.Dataset) -> Self:
+        """The chains that `to_dataset` described."""
+        points = tuple(transition.compiled.at(position.copy()) for position in saved["position"].to_numpy())
+        curvature, log_steps = (saved[name].to_numpy() for name in ("curvature", "log_steps"))
+        return cls(transition, entropy, points, curvature, log_steps, int(saved["age"]))
 
-    def __exit__(self, *_: object) -> None:
-        with self._change:
-            self._ended = True
-            self._change.notify_all()
-        for sampler in self._samplers:
-            sampler.cancel()
-        self._limits.restore_original_limits()
-
-    def advance(self, target: int, timeout: float) -> bool:
-        """Let every chain run to `target` draws. False if they need longer than `timeout` seconds."""
-
-        def paused() -> bool:
-            return len(self._queue) == len(self.made) and min(self.made) >= target
-
-        with self._change:
-            self._target = target
-            self._change.notify_all()
-            done = self._change.wait_for(paused, timeout)
-        if self._error:
-            raise self._error
-        if done:
-            return True
-        for sampler in self._samplers:
-            with suppress(TimeoutError):
-                sampler.wait(timeout=1e-3)  # raises the error, if one has ended it
-        return False
-
-    def statistics(self) -> dict[str, np.ndarray]:
-        """The sampler's statistics (chain, draw) after warm-up, as far as every chain has come."""
-        tables = [sampler.inspect().get_arrow_trace()[1][0] for sampler in self._samplers]
-        stop = min(table.num_rows for table in tables)
-        return {
-            name: np.stack([table[name].to_numpy()[self._tune : stop] for table in tables])
-            for name in STATISTICS
-        }
-
-    def _start(self, chain: int) -> Any:
-        def first_position(_: int) -> np.ndarray:
-            self._wait_for_turn(chain)
-            return self.positions[chain].copy()
-
-        def after_draw(position: np.ndarray) -> dict[str, np.ndarray]:
-            # nutpie files a draw's statistics after this returns, so the pause comes before the next one.
-            if self.made[chain] >= self._target or self.made[chain] % _TURN == 0:
-                self._wait_for_turn(chain)
-            if not self._ended:
-                try:
-                    if self.made[chain] >= 0:
-                        self._keep(chain, self.made[chain], position)
-                except Exception as error:  # nutpie would panic, and lose the message
-                    self._error = error
-                self.positions[chain] = position
-                self.made[chain] += 1
-            return {"nothing": np.zeros(1)}
-
-        # nutpie would store every variable of every draw in double precision, so it is given none.
-        model = from_pyfunc(
-            self._compiled.size,
-            lambda: self._compiled.log_density,
-            lambda *_: after_draw,
-            [np.dtype(float)],
-            [(1,)],
-            ["nothing"],
-            make_initial_point_fn=first_position,
-        )
-        return nutpie.sample(
-            model,
-            draws=self._room + 2,  # so that it is still there to be paused and inspected
-            tune=self._tune,
-            chains=1,
-            cores=1,
-            seed=self._seeds[chain],
-            blocking=False,
-            progress_bar=False,
-            return_raw_trace=True,
-            **self._options,
+    def to_dataset(self) -> xr.Dataset:
+        """All that they need to go on."""
+        return xr.Dataset(
+            {
+                "position": (("chain", "coordinate"), np.array([point.position for point in self.points])),
+                "curvature": ("coordinate", self.curvature),
+                "log_steps": (("estimate", "chain"), self.log_steps),
+                "age": self.age,
+            }
         )
 
-    def _wait_for_turn(self, chain: int) -> None:
-        def my_turn() -> bool:
-            behind = (other for other in self._queue if self.made[other] < self._target)
-            return self._ended or (len(self._running) < self._cores and next(behind, None) == chain)
+    def warm(self, done: int, total: int, target_accept: float, doublings: int, each: Callable) -> Self:
+        """Make the next of `total` warm-up transitions. `each` maps a function over the chains."""
+        widths, measuring = self.curvature**-0.5, done < _MEASURING * total
+        most = (_MOST_EARLY_STEPS if done < total / 4 else _MOST_STEPS) << doublings
 
-        with self._change:
-            self._running.discard(chain)
-            self._queue.append(chain)
-            self._change.notify_all()
-            self._change.wait_for(my_turn)
-            self._queue.remove(chain)
-            self._running.add(chain)
-            self._change.notify_all()
+        def move(chain: int) -> tuple[Point, Statistics]:
+            step, rng = np.exp(self.log_steps[0, chain]), self._random(chain, self.age)
+            return self.transition(self.points[chain], widths, step, _LENGTH * 2**doublings, most, rng)
+
+        points, statistics = zip(*each(move, range(len(self.points))), strict=True)
+        surplus = np.array([made.acceptance_rate for made in statistics]) - target_accept
+        log_step = self.log_steps[0] + 3 * surplus / (done + 3) ** 0.6 / (2 - target_accept) ** 2
+        mean = self.log_steps[1] + (log_step - self.log_steps[1]) * min(1, 8 / (done + 1))
+        curvature = self.curvature
+        if measuring:
+            squares = sum(np.minimum(point.gradient**2, _SURPRISE * curvature) for point in points)
+            curvature = curvature + (squares / len(points) - curvature) * 3 / (done + 10)
+        log_steps = np.array([log_step, mean])
+        return replace(self, points=points, curvature=curvature, log_steps=log_steps, age=self.age + 1)
+
+    def draw(self, kept: np.ndarray, thin: int, doublings: int, each: Callable) -> tuple[Self, np.ndarray]:
+        """Fill `kept` (chain, draw, value). Also returns the `Statistics` (chain, draw, thin, statistic)."""
+        widths, step = self.curvature**-0.5, float(np.exp(self.log_steps[1].mean()))
+        statistics = np.empty((*kept.shape[:2], thin, len(Statistics._fields)))
+
+        def move(chain: int) -> Point:
+            point, reach = self.points[chain], (_LENGTH * 2**doublings, _MOST_STEPS << doublings)
+            for draw, between in np.ndindex(kept.shape[1], thin):
+                rng = self._random(chain, self.age + draw * thin + between)
+                point, statistics[chain, draw, between] = self.transition(point, widths, step, *reach, rng)
+                kept[chain, draw] = point.values
+            return point
+
+        points = tuple(each(move, range(len(self.points))))
+        return replace(self, points=points, age=self.age + kept.shape[1] * thin), statistics
+
+    def _random(self, chain: int, age: int) -> np.random.Generator:
+        return np.random.default_rng(np.random.SeedSequence(self.entropy, spawn_key=(chain, age)))

@@ -46,6 +46,13 @@ class Diagnosis:
         return bool(most >= _MOST and (r_hat <= WORST_R_HAT).all())
 
     @property
+    def shortfall(self) -> float:
+        """Roughly how many times as many draws would make them `mixed`."""
+        # R-hat is the stricter rule: it takes about these effective sizes to pass.
+        size = self.table["effective_size"]
+        return float(max(2 * EFFECTIVE_SIZE / size.quantile(1 - _MOST), 0.3 * EFFECTIVE_SIZE / size.min()))
+
+    @property
     def smooth(self) -> bool:
         """Whether at most 0.1% of transitions diverged."""
         return self.divergences <= DIVERGENT * self.transitions

@@ -11,7 +11,7 @@ from jsdm.kernels.jit import kernel
 
 
 @kernel
-def _interpolate(table: np.ndarray, position: float, slope: bool, out: np.ndarray) -> None:
+def interpolate(table: np.ndarray, position: float, slope: bool, out: np.ndarray) -> None:
     """The splines' values, or their slopes, at a position from 0 to 1."""
     intervals = len(table) - 3
     first = int(min(position * intervals, intervals - 1)) if position > 0 else 0
@@ -47,7 +47,7 @@ def field(
     weights, squares, log_sd = np.empty((n_factors, n_places, count + 1)), 0.0, 0.0
     for factor in range(n_factors):
         own, values = weights[factor], value[factor]
-        _interpolate(table, position[factor], False, own)
+        interpolate(table, position[factor], False, own)
         for place in range(n_places):
             log_sd += own[place, count]
             own[place, count] = sd = np.exp(own[place, count])
@@ -87,7 +87,7 @@ def field_back(
     slopes = np.empty((n_places, count + 1))
     for factor in range(n_factors):
         own, values, owed = weights[factor], value[factor], d_value[factor].copy()
-        _interpolate(table, position[factor], True, slopes)
+        interpolate(table, position[factor], True, slopes)
         along, through_shares = 0.0, 0.0
         for place in range(n_places - 1, -1, -1):
             mean, drift, sd = 0.0, 0.0, own[place, count]
@@ -139,7 +139,7 @@ def continue_field(
 ) -> None:
     """Fill the last places of `values`, one for each innovation, given all the places before them."""
     (n_new, count), weights = neighbours.shape, np.empty(table.shape[1:])
-    _interpolate(table, position, False, weights)
+    interpolate(table, position, False, weights)
     for new in range(n_new):
         total = np.exp(weights[new, count]) * innovations[new]
         for near in range(count):

@@ -79,7 +79,7 @@ def _coefficients(
     return family(
         "coefficients",
         expected - level,
-        starting_at(pilot.spread, spread),
+        starting_at(np.log(pilot.spread), spread),
         shift,
         stretch,
         data("coupling", pilot.coupling),

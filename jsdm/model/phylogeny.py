@@ -71,7 +71,7 @@ def related_coefficients(
     """As `variables.coefficients`, with this correlation between species and a signal that scales it."""
     values, vectors = np.linalg.eigh(correlation)
     shape = data("signal_shape", (priors.signal_alpha, priors.signal_beta))
-    signal = variables.starting_at(0.5, pm.Beta(SIGNAL, shape[0], shape[1]))
+    signal = variables.starting_at(0.0, pm.Beta(SIGNAL, shape[0], shape[1]))
     variances = signal * data("tree_eigenvalues", np.maximum(values, 0)) + (1 - signal)
 
     # Relatives are few independent witnesses, so the community mean wanders while the coefficients stay put.

@@ -17,6 +17,11 @@ from jsdm.model.traits import trait_design
 from jsdm.survey import Survey
 
 
+def default_effects(survey: Survey) -> list[Effect]:
+    """The effects of a model that names none."""
+    return [Local()] if survey.coordinates is None else [Spatial(), Patches(), Local()]
+
+
 @dataclass(frozen=True)
 class Specification:
     """A survey, the design of its formula, settled effects with their fixed arrays, and priors."""
@@ -53,7 +58,7 @@ class Specification:
         if phylogeny and survey.phylogeny is None:
             raise InputError("phylogeny=True needs a tree, and the survey has none. Give it tree=.")
         if effects is None:
-            effects = [Local()] if survey.coordinates is None else [Spatial(), Patches(), Local()]
+            effects = default_effects(survey)
         effects = (
             list(effects) if isinstance(effects, Iterable) and not isinstance(effects, str) else [effects]
         )

@@ -18,6 +18,9 @@ from pytensor.tensor import TensorVariable
 from jsdm.kernels.probit import UNSURVEYED
 from jsdm.model.ops import Likelihood, Map
 
+SCALE_LOG_SD = 0.6
+"""A prior that let a scale reach 0 would have a long, flat tail there, in which chains get lost."""
+
 
 def data(name: str, values: Any) -> TensorVariable:
     """As `pm.Data`, which keeps values and sizes out of compiled code, but with small integers left small."""
@@ -28,9 +31,44 @@ def data(name: str, values: Any) -> TensorVariable:
 
 
 def starting_at(value: Any, variable: TensorVariable) -> TensorVariable:
-    """Have jsdm's chains start near `value`. Unlike `initval`, this leaves PyMC free to copy the model."""
+    """Have jsdm's chains start near `value`, which is in the coordinates of the variable's transform."""
     variable.tag.start = value
     return variable
+
+
+class _Amplified(Transform):
+    """The log of a scale times its last parameter."""
+
+    name = "amplitude"
+
+    def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return pt.log(value * inputs[-1])
+
+    def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return pt.exp(value) / inputs[-1]
+
+    def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return value - pt.log(inputs[-1])
+
+
+def scale(name: str, median: float, gain: Any = 1.0) -> TensorVariable:
+    """An effect's log-normal scale, sampled as its product with `gain`."""
+    variable = pm.CustomDist(
+        name,
+        data(f"{name}_log_median", np.log(median)),
+        data(f"{name}_log_sd", SCALE_LOG_SD),
+        pt.as_tensor(gain, dtype=float),
+        logp=lambda value, mean, sd, _: pm.logp(pm.LogNormal.dist(mean, sd), value),
+        random=lambda mean, sd, _, rng, size: rng.lognormal(mean, sd, size),
+        support_point=lambda _, size, mean, sd, gain: pt.exp(mean),
+        default_transform=_Amplified(),
+    )
+    return starting_at(np.log(median), variable)
+
+
+def describe_scale(median: float) -> str:
+    """The prior of `scale`, for people."""
+    return f"scale ~ LogNormal(log {median:g}, {SCALE_LOG_SD:g})"
 
 
 @dataclass(frozen=True)

@@ -198,11 +198,11 @@ def test_gradient_against_finite_differences(planted):
     compiled = compiling.Compiled(whole_design(planted.fit.survey).to_pymc())
     rng = np.random.default_rng(0)
     position = compiled.start(rng)
-    gradient = compiled.log_density(position)[1]
+    gradient = compiled.at(position).gradient
     # The likelihood is in single precision, so the step is long.
-    steps = 0.01 * np.eye(compiled.size)
+    steps = 0.01 * np.eye(len(position))
     differences = [
-        (compiled.log_density(position + h)[0] - compiled.log_density(position - h)[0]) for h in steps
+        (compiled.at(position + h).log_density - compiled.at(position - h).log_density) for h in steps
     ]
     np.testing.assert_allclose(np.array(differences) / 0.02, gradient, rtol=0.01, atol=0.05)
 
@@ -226,9 +226,10 @@ def test_an_awkward_little_study(planted, tmp_path):
         survey = jsdm.Survey(table, sites, traits=traits, tree=tree, unrelated=True)
     np.testing.assert_allclose(survey.phylogeny.loc["Aus (Bus) cus"], [1, 0.75, 0, 0.5, 0])
 
-    compiled_before = len(compiling._LOADED)
+    before = set(compiling._LOADED)
     fit = whole_design(survey, column).fit(draws=50, tune=100, **QUICK)
-    assert len(compiling._LOADED) == compiled_before
+    for structure in set(compiling._LOADED) - before:
+        assert not any(function.stats.cache_misses for function, _ in compiling._LOADED[structure])
     chance = jsdm.predict(fit).sel(stat="mean")
     assert np.isfinite(chance).all()
     assert chance.sel(species="Everywhere").mean() > 0.85

@@ -58,6 +58,7 @@ def test_an_open_ended_run_thins_the_same_chains_and_stops_at_its_limit(model, m
     monkeypatch.setattr(run, "CHECKS", (10, 20, 28, 40, 56))
     monkeypatch.setattr(run, "_KEPT", 20)
     monkeypatch.setattr(run, "_CAUTION", ())
+    monkeypatch.setattr(run, "_MOST_DOUBLINGS", 0)
     thinned, whole = (model.fit(seed=5, **SHORT | {"draws": draws}) for draws in (None, 56))
     np.testing.assert_array_equal(thinned.idata.posterior["beta"], whole.idata.posterior["beta"][:, 3::4])
     np.testing.assert_array_equal(thinned.idata.sample_stats["lp"], whole.idata.sample_stats["lp"][:, 3::4])
@@ -66,11 +67,14 @@ def test_an_open_ended_run_thins_the_same_chains_and_stops_at_its_limit(model, m
 
 
 def test_a_crawling_run_starts_again_with_long_trajectories_and_the_same_limit_of_work(model, monkeypatch):
-    for name, value in {"CHECKS": (10, 20, 80), "_CRAWL_CHECK": 20, "_CAUTION": (), "_RETUNE": 30}.items():
+    usual = model.fit(seed=5, **SHORT | {"draws": 20}).idata.sample_stats
+    limits = {"CHECKS": (10, 20, 80), "_WORK": 80, "_PATIENCE": 1, "_MOST_DOUBLINGS": 2, "_CAUTION": ()}
+    for name, value in limits.items():
         monkeypatch.setattr(run, name, value)
-    statistics = model.fit(seed=5, **SHORT | {"draws": None}).idata.sample_stats
-    assert statistics.sizes["draw"] == 20
-    assert statistics["n_steps"].median() == 127
+    longer = model.fit(seed=5, **SHORT | {"draws": None}).idata.sample_stats
+    assert longer.sizes["draw"] == 20
+    short, long = (float((each["n_steps"] * each["step_size"]).mean()) for each in (usual, longer))
+    assert long / short == pytest.approx(4, rel=0.25)
 
 
 def test_an_open_ended_run_cures_divergences(model):
@@ -79,16 +83,11 @@ def test_an_open_ended_run_cures_divergences(model):
     assert jsdm.diagnose(model.fit(**careless)).converged
 
 
-def test_extending_adds_draws_from_the_same_posterior(fit):
-    before = fit.idata.copy(deep=True)
-    count, longer = fit.draws.sizes["draw"], jsdm.extend(fit, draws=200, progress=False)
+def test_extending_gives_the_draws_of_a_longer_run(model):
+    fit = model.fit(seed=1, **SHORT)
+    before, longer = fit.idata.copy(deep=True), jsdm.extend(fit, draws=15, progress=False)
     xr.testing.assert_identical(fit.idata, before)
-    beta = longer.idata.posterior["beta"]
-    np.testing.assert_array_equal(beta[:, :count], fit.idata.posterior["beta"])
-    old, new = beta[:, :count], beta[:, count:]
-    assert new.sizes["draw"] == 200
-    error = np.hypot(az.mcse(old), az.mcse(new))
-    assert float(abs((old.mean(("chain", "draw")) - new.mean(("chain", "draw"))) / error).max()) < 4.5
+    xr.testing.assert_identical(longer.idata, model.fit(seed=1, **SHORT | {"draws": 40}).idata)
 
 
 def test_pm_sample_draws_from_the_same_posterior():
@@ -145,6 +144,6 @@ def test_an_error_in_a_chain_reaches_the_user(model, monkeypatch):
     def fail(*_):
         raise ArithmeticError("no room")
 
-    monkeypatch.setattr(Compiled, "record", fail)
+    monkeypatch.setattr(Compiled, "glide", fail)
     with pytest.raises(ArithmeticError, match="no room"):
         model.fit(seed=1, **SHORT)

@@ -19,14 +19,21 @@ pytestmark = [
     pytest.mark.xdist_group("sampling"),
     pytest.mark.filterwarnings("ignore::jsdm.ConvergenceWarning"),
 ]
-CALL = {"seed": 2, "chains": 3, "cores": 1, "draws": 400, "tune": 100, "progress": False}
+CALL = {"seed": 2, "chains": 3, "cores": 1, "draws": 80, "tune": 30, "progress": False}
 
-# Draws are slowed, and checkpoints made frequent, so that a signal surely lands in mid-run.
+# Checkpoints come often after warm-up, and a chain stalls, so that a signal surely lands in mid-run.
 SAMPLING = f"""
+import itertools, pathlib
 from jsdm.inference import compile, run
-record = compile.Compiled.record
-compile.Compiled.record = lambda *arguments: (time.sleep(0.03), record(*arguments))
-run.CHECKPOINT_SECONDS = 0.3
+glide, calls = compile.Compiled.glide, itertools.count()
+def stall(*arguments):
+    call = next(calls)
+    run.CHECKPOINT_SECONDS = 0 if call > 100 else 1e9
+    if call == 200:
+        pathlib.Path("stalled").touch()
+        time.sleep(100)
+    return glide(*arguments)
+compile.Compiled.glide = stall
 jsdm.Model(small_survey(), "~ rain").fit(checkpoint="checkpoint.nc", **{CALL}).save("returned.nc")
 """
 SAVING = """
@@ -59,13 +66,6 @@ import jsdm; from stated import small_survey"""
     return child.returncode, errors
 
 
-def has_draws(path):
-    try:
-        return jsdm.load(path).draws.sizes["draw"] >= 10
-    except jsdm.InputError:
-        return False
-
-
 @pytest.fixture(scope="module")
 def model():
     return jsdm.Model(small_survey(), "~ rain")
@@ -73,52 +73,49 @@ def model():
 
 def test_the_same_call_goes_on_after_a_kill(model, tmp_path, monkeypatch):
     path = tmp_path / "checkpoint.nc"
-    assert stop_child(SAMPLING, tmp_path, lambda: has_draws(path), signal.SIGKILL)[0] == -signal.SIGKILL
+    assert stop_child(SAMPLING, tmp_path, (tmp_path / "stalled").exists, signal.SIGKILL)[0] == -signal.SIGKILL
     saved = jsdm.load(path)
     count = saved.draws.sizes["draw"]
     assert saved.cut_short
-    assert 10 <= count < 400
+    assert 10 <= count < 80
 
     monkeypatch.setenv("HOME", str(tmp_path))
     fit = model.fit(checkpoint="~/checkpoint.nc", **CALL)
     assert not fit.cut_short
-    assert fit.draws.sizes["draw"] == 400
+    assert fit.draws.sizes["draw"] == 80
     xr.testing.assert_equal(fit.draws.isel(draw=slice(count)), saved.draws)
-    assert jsdm.diagnose(fit).table["r_hat"].max() < 1.05
+    xr.testing.assert_identical(fit.idata, model.fit(**CALL).idata)
     xr.testing.assert_identical(model.fit(checkpoint=path, **CALL).idata, fit.idata)
 
 
 def test_ctrl_c_returns_the_draws_so_far(model, tmp_path):
-    status, errors = stop_child(
-        SAMPLING, tmp_path, lambda: has_draws(tmp_path / "checkpoint.nc"), signal.SIGINT
-    )
+    status, errors = stop_child(SAMPLING, tmp_path, (tmp_path / "stalled").exists, signal.SIGINT)
     assert status == 0, errors
     assert "cut short" in errors
     fit = jsdm.load(tmp_path / "returned.nc")
     count = fit.draws.sizes["draw"]
     assert fit.cut_short
-    assert 10 <= count < 400
+    assert 10 <= count < 80
     np.testing.assert_array_equal(
         fit.idata.posterior["beta"], model.fit(**CALL | {"draws": count}).idata.posterior["beta"]
     )
 
 
 def test_an_interrupted_warm_up_raises_and_can_go_on(model, tmp_path, monkeypatch):
-    path, advance = tmp_path / "checkpoint.nc", Chains.advance
+    path, warm = tmp_path / "checkpoint.nc", Chains.warm
 
-    def interrupt(chains, target, timeout):
-        if target == 1:
-            return advance(chains, target, timeout)
-        advance(chains, -20, 100)
-        raise KeyboardInterrupt
+    def interrupt(chains, *arguments):
+        if chains.age == 12:
+            raise KeyboardInterrupt
+        return warm(chains, *arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Chains, "advance", interrupt)
+        patch.setattr(Chains, "warm", interrupt)
         with pytest.raises(KeyboardInterrupt):
             model.fit(checkpoint=path, **CALL)
     with pytest.raises(jsdm.InputError, match="no draws yet"):
         jsdm.load(path)
-    assert jsdm.diagnose(model.fit(checkpoint=path, **CALL)).table["r_hat"].max() < 1.05
+    xr.testing.assert_identical(model.fit(checkpoint=path, **CALL).idata, model.fit(**CALL).idata)
 
 
 def test_another_fit_at_the_path_is_refused_and_left_alone(model, tmp_path, monkeypatch):

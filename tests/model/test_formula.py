@@ -188,7 +188,7 @@ def test_default_effects_follow_the_coordinates():
 def test_priors_are_printed_and_can_be_changed():
     effects = [jsdm.Spatial(2, range=(3, 70), scale=0.25)]
     changed = jsdm.Model(SURVEY, "~ rain", effects, priors=jsdm.Priors(mean_sd=7))
-    for text in ("Normal(0, 7)", "HalfNormal(0.25)", "from 3 to 70", "factors=2", "~ rain"):
+    for text in ("Normal(0, 7)", "LogNormal(log 0.25, 0.6)", "from 3 to 70", "factors=2", "~ rain"):
         assert text in repr(changed)
     assert changed.to_pymc()["community_mean"].owner.inputs[-1].eval(mode="FAST_COMPILE") == 7
 

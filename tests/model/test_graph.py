@@ -58,13 +58,15 @@ def jacobian(convert, position):
 def test_the_compiled_density_and_gradient_are_those_of_the_plain_model(model, to_plain, seed):
     (convert, plain), compiled, rng = to_plain, Compiled(model.to_pymc()), np.random.default_rng(seed)
     position = compiled.start(rng)
-    density, gradient = compiled.log_density(position)
+    point = compiled.at(position)
+    density, gradient = point.log_density, point.gradient
+    np.testing.assert_allclose(compiled.locate(point.values), position, atol=1e-8)
 
     def expected(at):
         return plain(*convert(at))[0] + np.linalg.slogdet(jacobian(convert, at))[1]
 
     assert density == pytest.approx(expected(position), abs=2e-3)
-    for direction in rng.normal(size=(2, compiled.size)):
+    for direction in rng.normal(size=(2, len(position))):
         slope = (expected(position + 1e-3 * direction) - expected(position - 1e-3 * direction)) / 2e-3
         assert gradient @ direction == pytest.approx(slope, rel=1e-3, abs=2e-2)
 
@@ -96,7 +98,9 @@ def test_prior_predictive_draws_follow_the_priors(model):
     }
     for name, values in standard.items():
         assert float((values**2).mean()) == pytest.approx(1, abs=4 * np.sqrt(2 / count)), name
-    assert float(prior["spatial_scale"].mean()) == pytest.approx(np.sqrt(2 / np.pi), abs=2.5 / np.sqrt(count))
+    assert float(np.log(prior["spatial_scale"] / 0.5).mean()) == pytest.approx(
+        0, abs=4 * 0.6 / np.sqrt(count)
+    )
     assert float(drawn["prior_predictive"]["occurrences"].mean()) == pytest.approx(
         0.5, abs=2 / np.sqrt(count)
     )
@@ -133,7 +137,7 @@ def test_the_density_does_not_depend_on_units_or_origins(model):
         survey = jsdm.Survey(model.survey.occurrences, table, coords=("x", "y"))
         compiled = Compiled(jsdm.Model(survey, "~ elevation * rain + I(elevation**2)").to_pymc())
         position = compiled.start(np.random.default_rng(0))
-        densities.append(compiled.log_density(position)[0])
+        densities.append(compiled.at(position).log_density)
     assert densities[0] == pytest.approx(densities[1], abs=1e-3)
 
 

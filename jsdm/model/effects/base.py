@@ -132,18 +132,11 @@ class FactorEffect(Effect):
         return replace(self, factors=self.factors or min(default, self.most_factors))
 
     def describe(self) -> list[str]:
-        return [f"loadings ~ Normal(0, scale), scale ~ HalfNormal({self.scale:g})"]
+        return [f"loadings ~ Normal(0, scale), {variables.describe_scale(self.scale)}"]
 
     def _factor_dim(self) -> str:
         pm.modelcontext(None).add_coord(self.label("factor"), range(self.factors or 0))
         return self.label("factor")
-
-
-def scale_variable(name: str, prior: float, gain: Any = 1.0) -> TensorVariable:
-    """A half-normal scale, which starts well inside its prior."""
-    return variables.starting_at(
-        0.4 * prior, pm.HalfNormal(name, variables.data(f"{name}_prior", prior) * gain)
-    )
 
 
 def loading_variable(effect: Effect, sd: Any, weight: Any, pilot: Pilot) -> TensorVariable:

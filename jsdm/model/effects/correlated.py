@@ -20,13 +20,12 @@ from jsdm.model.effects.base import (
     Known,
     Rows,
     loading_variable,
-    scale_variable,
 )
 from jsdm.model.pilot import Pilot
 from jsdm.model.process import SMOOTHNESS, Kriging, full_conditionals, spread_out, tabulate
 from jsdm.survey import Survey
 
-# How much of a place's information centres its field. More speeds the ranges and slows the intercepts.
+# How much of a place's information centres its field.
 _CENTRING = 0.04
 _FAINT = 0.2  # an amplitude below which the records say little about a field
 
@@ -99,7 +98,7 @@ class CorrelatedEffect(FactorEffect):
         pm.modelcontext(None).add_coord(label("place"), range(len(places)))
         shape = variables.data(label("range_shape"), self.range_shape)
         position = variables.starting_at(
-            0.5, pm.Beta(label("position"), shape[0], shape[1], dims=self._factor_dim())
+            0.0, pm.Beta(label("position"), shape[0], shape[1], dims=self._factor_dim())
         )
 
         # The records fix a field's roughness, and a longer range with larger loadings is just as rough.
@@ -109,8 +108,8 @@ class CorrelatedEffect(FactorEffect):
         bend, slope = (variables.data(label(f"gain_{power}"), curve[-1 - power]) for power in (2, 1))
         log_gain = (position - 0.5) * (slope + bend * (position - 0.5))
         gain, weight = pt.exp(log_gain.mean()), pt.exp(2 * log_gain)
-        amplitude = scale_variable(label("amplitude"), self.scale, gain)
-        scale = pm.Deterministic(label("scale"), amplitude / gain)
+        scale = variables.scale(label("scale"), self.scale, gain)
+        amplitude = scale * gain
 
         values = variables.field(
             label("factors"),

@@ -22,7 +22,6 @@ from jsdm.model.effects.base import (
     Known,
     Rows,
     loading_variable,
-    scale_variable,
 )
 from jsdm.model.effects.columns import as_dates, require_name, site_column
 from jsdm.model.pilot import Pilot
@@ -45,14 +44,14 @@ class Group(FactorEffect):
     within : str or list of str, optional
         Columns within which the labels start again, as when every transect has its own plot 1.
     scale : float
-        The scale of the half-normal prior on the loadings' standard deviation.
+        The prior median of the loadings' standard deviation.
     """
 
     column: str
     _: KW_ONLY
     factors: int | None = None
     within: str | tuple[str, ...] = ()
-    scale: float = 1.0
+    scale: float = 0.5
 
     most_factors = 2
     species_per_factor = 10
@@ -103,9 +102,7 @@ class Group(FactorEffect):
         # The records fix factors times loadings, and a few levels say little of the factors' own size. So the
         # sampler measures loadings against the variance that the factors have, which a floor keeps from 0.
         weight = values**2 @ shares - (values @ shares) ** 2 + shares.max() / 2
-        gain = pt.sqrt(weight.mean())
-        amplitude = scale_variable(self.label("amplitude"), self.scale, gain)
-        scale = pm.Deterministic(self.label("scale"), amplitude / gain)
+        scale = variables.scale(self.label("scale"), self.scale, pt.sqrt(weight.mean()))
         loadings = loading_variable(self, scale * pt.ones_like(weight), weight, pilot)
         return Contribution(values[:, variables.data(self.label("of_site"), level_of_site)], loadings, weight)
 

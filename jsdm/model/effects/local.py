@@ -15,7 +15,6 @@ from jsdm.model.effects.base import (
     Known,
     Rows,
     loading_variable,
-    scale_variable,
 )
 from jsdm.model.pilot import Pilot
 from jsdm.survey import Survey
@@ -30,12 +29,12 @@ class Local(FactorEffect):
     factors : int, optional
         How many. By default one for every six species, and at most three.
     scale : float
-        The scale of the half-normal prior on the loadings' standard deviation.
+        The prior median of the loadings' standard deviation.
     """
 
     factors: int | None = None
     _: KW_ONLY
-    scale: float = 1.0
+    scale: float = 0.5
 
     part_of_known = False
     most_factors = 3
@@ -46,7 +45,7 @@ class Local(FactorEffect):
 
     def build(self, survey: Survey, layout: xr.Dataset, pilot: Pilot) -> Contribution:
         values = pm.Normal(self.label("factors"), dims=(self._factor_dim(), "site"))
-        scale = scale_variable(self.label("scale"), self.scale)
+        scale = variables.scale(self.label("scale"), self.scale)
         ones = variables.data(self.label("weight"), np.ones(self.factors or 0))
         return Contribution(values, loading_variable(self, scale * ones, ones, pilot), ones)
 

@@ -20,7 +20,6 @@ from jsdm.model.effects.base import (
     Known,
     Rows,
     loading_variable,
-    scale_variable,
 )
 from jsdm.model.effects.spatial import site_points
 from jsdm.model.pilot import Pilot
@@ -43,12 +42,12 @@ class Patches(Effect):
     patterns : int, optional
         How many. More resolve smaller patches. By default one for every five places, and at most 60.
     scale : float
-        The scale of the half-normal prior on the fields' standard deviation.
+        The prior median of the fields' standard deviation.
     """
 
     patterns: int | None = None
     _: KW_ONLY
-    scale: float = 1.0
+    scale: float = 0.5
 
     shared = False
     needs_coordinates = True
@@ -97,15 +96,15 @@ class Patches(Effect):
         return [
             f"each species' field: {self.patterns} patterns, weight ~ Normal(0, sd), sd² summing to scale²",
             "sd² in proportion to eigenvalue ** decay, decay ~ Beta(2, 2)",
-            f"scale ~ HalfNormal({self.scale:g})",
+            variables.describe_scale(self.scale),
         ]
 
     def build(self, survey: Survey, layout: xr.Dataset, pilot: Pilot) -> Contribution:
         basis = self.basis(layout, site_points(survey, self))[0]
         pm.modelcontext(None).add_coord(self.label("factor"), range(basis.shape[1]))
         log_power = variables.data(self.label("log_power"), layout[self.label("log_power")].to_numpy())
-        power = pt.exp(variables.starting_at(0.5, pm.Beta(self.label("decay"), 2, 2)) * log_power)
-        sd = scale_variable(self.label("scale"), self.scale) * pt.sqrt(power / power.sum())
+        power = pt.exp(variables.starting_at(0.0, pm.Beta(self.label("decay"), 2, 2)) * log_power)
+        sd = variables.scale(self.label("scale"), self.scale) * pt.sqrt(power / power.sum())
         weight = variables.data(self.label("weight"), np.maximum(basis.var(0), 1e-3))
         return Contribution(basis.T, loading_variable(self, sd, weight, pilot), weight)
 

@@ -29,7 +29,7 @@ class Spatial(CorrelatedEffect):
         The beta prior of each log range between those bounds. A flatter one lets the ranges split into a
         short and a long class, between which the chains seldom move a factor.
     scale : float
-        The scale of the half-normal prior on the loadings' standard deviation.
+        The prior median of the loadings' standard deviation.
     """
 
     factors: int | None = None
@@ -38,7 +38,7 @@ class Spatial(CorrelatedEffect):
     neighbours: int = 10
     range: tuple[float, float] | None = None
     range_shape: tuple[float, float] = (4.0, 4.0)
-    scale: float = 1.0
+    scale: float = 0.5
 
     needs_coordinates = True
     most_factors = 4

@@ -42,7 +42,7 @@ class Temporal(CorrelatedEffect):
     neighbours: int = 10
     range: tuple[float, float] | None = None
     range_shape: tuple[float, float] = (3.0, 3.0)
-    scale: float = 1.0
+    scale: float = 0.5
 
     most_factors = 2
     species_per_factor = 10
