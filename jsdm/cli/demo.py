@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 FORMULA = "~ poly(degree_days, 2) + poly(moisture, 2) + radiation + slope + topography"
 
 _LISTED, _MAPPED = 5, 2
+_MAPPED_DRAWS = 125  # of each chain
 _COLUMNS = ["species_a", "species_b", "correlation", "odds_ratio", "shared_sites", "expected_sites"]
 
 
@@ -41,7 +42,7 @@ def _report(fit: "Fit", out: Path) -> None:
     """List and map the strongest pairs of each sign in a fit of the Alpine plants."""
     import jsdm
 
-    ranked, grid = jsdm.pairs(fit), jsdm.datasets.alpine_grid()
+    ranked, grid, fit = jsdm.pairs(fit), jsdm.datasets.alpine_grid(), fit.thin(_MAPPED_DRAWS)
     for kind, sign in (("positive", 1), ("negative", -1)):
         strongest = ranked[ranked["sign"] == sign]
         say(f"\nThe strongest of {len(strongest)} {kind} associations:")
