@@ -1,5 +1,7 @@
 from .biplot import ordination as ordination
 from .checks import check as check
+from .comparison import cross_validation as cross_validation
+from .comparison import loo as loo
 from .curves import correlogram as correlogram
 from .curves import gradient as gradient
 from .forest import coefficients as coefficients

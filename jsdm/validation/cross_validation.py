@@ -69,7 +69,7 @@ class CrossValidation:
             n_data_points=len(pointwise),
             scale="log",
             warning=bool(self.unconverged),
-            good_k=None,
+            good_k=None,  # type: ignore[arg-type]
             elpd_i=xr.DataArray(pointwise),
             n_folds=len(self.diagnoses),
         )
@@ -139,7 +139,7 @@ def cross_validate(
     require_known(sampling, _SAMPLING, "option")
     records, rng = model.survey.occurrences, generator(seed)
     labels = assign_folds(model.survey, folds, together, rng)
-    predictions, diagnoses = refit(
+    predictions, diagnoses = predict_folds(
         model.specification,
         model.effects,
         labels,
@@ -162,7 +162,7 @@ def cross_validate(
     )
 
 
-def refit(
+def predict_folds(
     specification: Specification,
     effects: Any,
     labels: pd.Series,
@@ -187,7 +187,8 @@ def refit(
         finished = _run_on_client(folds, options, cores, client)
 
     shape = specification.survey.occurrences.shape
-    whole, diagnoses = Predictions(*np.full((3, *shape), np.nan), np.full(shape[0], np.nan)), {}
+    whole = Predictions(*(np.full(size, np.nan) for size in (shape, shape, shape, shape[0])))
+    diagnoses = {}
     with progress_bar(len(folds), "Fitting folds", unit="fold", show=progress) as bar:
         for code, (name, (part, diagnosis)) in enumerate(zip(names.tolist(), finished, strict=True)):
             for target, values in zip(whole, part, strict=True):

@@ -98,7 +98,7 @@ def assign_folds(survey: Survey, folds: Folds, together: str | None, rng: np.ran
     sites = survey.sites.index
     if isinstance(folds, Number | np.bool_ | None):
         require_count("folds", folds, 2, max(len(sites), 2))
-        count = int(folds)  # type: ignore[call-overload]
+        count = int(folds)  # type: ignore[arg-type]
         return pd.Series(deal(_units(survey, together, count), count, rng), sites, name="fold")
     if together is not None:
         raise InputError("together= goes with a number of random folds, such as folds=5.")

@@ -24,6 +24,7 @@ from jsdm.validation.joint import (
     log_mean,
     log_mean_by_species,
     log_probabilities,
+    safe_power,
     site_blocks,
     species_blocks,
 )
@@ -118,7 +119,10 @@ def predict_held_out(fit: Fit, held: Survey) -> Predictions:
             marginal[sites, species] = log_mean(normal_log_cdf(standardised, overwrite=True)).T
         totals, parts = log_probabilities(block, records[sites])
         conditional[sites] = [log_mean(each) for each in parts]
-        joint[sites] = [log_mean_by_species(*each) for each in zip(totals, parts, strict=True)]
+        joint[sites] = [
+            log_mean_by_species(total, each, safe_power(total))
+            for total, each in zip(totals, parts, strict=True)
+        ]
     unsurveyed = np.isnan(records)
     marginal[unsurveyed] = conditional[unsurveyed] = joint[unsurveyed.all(axis=1)] = np.nan
     return Predictions(probability, marginal, conditional, joint)

@@ -1,6 +1,6 @@
 """The probability of a site's whole community: in each draw, and then averaged over the draws."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.special import softmax
@@ -9,14 +9,16 @@ from jsdm.kernels.evidence import integrate
 from jsdm.posterior.latent import Block, Latent
 
 _CELLS = 2**24  # sites × species × draws that are held at once, unless one site has more
+_MOST_SITES = 64
 _DRAWS_AT_ONCE, _SPECIES_AT_ONCE = 128, 16  # few enough to stay in the processor's cache
+_STEADY = 1e-5  # a part that varies less is as good as normal
 _POWERS = np.linspace(1, 0, 21)
 _EFFECTIVE_SHARE = 0.2  # of the draws, that weights must leave effective to be taken as they are
 
 
-def site_blocks(latent: Latent, n_sites: int, cores: int = 1) -> list[slice]:
-    """Runs of sites, few enough for `cores` of them to be in memory together."""
-    size = max(1, min(_CELLS // (len(latent.species) * latent.n_draws), -(-n_sites // cores)))
+def site_blocks(latent: Latent, n_sites: int) -> list[slice]:
+    """Runs of sites, whose latent means in every draw take bounded memory."""
+    size = min(max(_CELLS // (len(latent.species) * latent.n_draws), 1), _MOST_SITES)
     return [slice(start, start + size) for start in range(0, n_sites, size)]
 
 
@@ -62,19 +64,17 @@ def safe_power(total: np.ndarray) -> float:
     return float(_POWERS[np.argmax(effective >= _EFFECTIVE_SHARE * len(total))])
 
 
-def log_mean_by_species(
-    total: np.ndarray, parts: np.ndarray, each: Callable[[np.ndarray], np.ndarray] = log_mean
-) -> float:
+def log_mean_by_species(total: np.ndarray, parts: np.ndarray, power: float) -> float:
     """`log_mean` of a `total` (draw) that varies too much for that, because it has many `parts` (part, draw).
 
     No draw suits hundreds of species at once, though many suit each one. A sum of many loosely tied parts is
     nearly normal, so its mean and variance give most of the answer. What that misses adds up over the parts,
-    and is found from `each` part's own log mean.
+    and is found from each one's own log mean. At `power` 1 this is the plain `log_mean`.
     """
-    power = safe_power(total)
     if power == 1:
         return float(log_mean(total))
-    return float(_as_if_normal(total, power) + (each(parts) - _as_if_normal(parts, power)).sum())
+    parts = parts[parts.var(1) > _STEADY]
+    return float(_as_if_normal(total, power) + (log_mean(parts) - _as_if_normal(parts, power)).sum())
 
 
 def _as_if_normal(values: np.ndarray, power: float) -> np.ndarray:

@@ -1,0 +1,39 @@
+"""CPU time of `jsdm.loo` beside that of the fit, and how many sites it must repair.
+
+usage: python benchmarks/loo_speed.py DATA [NAME ...]
+
+Each NAME is a survey that `surveys.py` reads from the folder DATA, or a number of species to simulate at 60
+sites. The fits have the default effects and two chains of 500 draws, which is shorter than the default.
+"""
+
+import resource
+import sys
+import time
+import warnings
+
+from loo_refits import simulated
+from surveys import read
+
+import jsdm
+
+
+def measure(survey: jsdm.Survey, formula: str) -> str:
+    model = jsdm.Model(survey, formula)
+    jsdm.Model(simulated(30, 12, survey.coordinates is not None), "~ heat").fit(chains=1, tune=20, draws=1)
+    began = time.process_time()
+    fit = model.fit(seed=1, chains=2, draws=500, cores=1, progress=False)
+    fitted = time.process_time()
+    result = jsdm.loo(fit, cores=1, progress=False)
+    first, last = (int((k > result.good_k).sum()) for k in (result.influence_pareto_k, result.pareto_k))
+    return (
+        f"{survey.occurrences.shape}: fit {fitted - began:.0f} s, loo {time.process_time() - fitted:.1f} s, "
+        f"elpd {result.elpd:.0f} ± {result.se:.0f}, high k at {first} sites and after repair at {last}, "
+        f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB"
+    )
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    for name in sys.argv[2:]:
+        case = (simulated(60, int(name), False), "~ heat") if name.isdigit() else read(sys.argv[1], name)
+        print(name, measure(*case), flush=True)
