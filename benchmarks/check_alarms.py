@@ -59,7 +59,7 @@ def main(true_surveys: int, wrong_surveys: int) -> None:
             model = jsdm.Model(
                 simulated(spatial, local, np.random.default_rng([case, seed])), "~ rain", effects
             )
-            fit = model.fit(seed=seed, chains=1, tune=150, draws=200, cores=1, progress=False)
+            fit = model.fit(seed=seed, chains=1, draws=400, cores=1, progress=False)
             result = jsdm.check(fit, seed=seed, cores=1, progress=False)
             alarms += not result.passed
             advised += any(line.startswith("Try") and right in line for line in result.sentences if right)

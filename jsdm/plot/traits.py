@@ -11,7 +11,7 @@ from matplotlib.ticker import PercentFormatter
 
 from jsdm.errors import InputError
 from jsdm.plot import results, style
-from jsdm.plot.style import FADED, INK, NOTE, SMALL, TEXT, TITLE
+from jsdm.plot.style import FADED, INK, NOTE, SMALL, TEXT
 
 _EDGES = (0.025, 0.1, 0.9, 0.975)  # of the probability of being positive, between the fills
 _FILLS = {"− 97.5%": "#74add1", "− 90%": "#d5ebf3", "": "white", "+ 90%": "#fee8b0", "+ 97.5%": "#f99c5a"}
@@ -76,7 +76,7 @@ def _draw_effects(panel: Axes, result: xr.Dataset) -> None:
     panel.set_xticks(columns, result["trait"].to_numpy(), rotation=30, ha="left", parse_math=False)
     panel.xaxis.tick_top()
     panel.grid(False)
-    panel.set_title("Effect of traits on coefficients", loc="left", fontsize=TITLE)
+    style.head(panel, "Effect of traits on coefficients")
     panel.legend(
         handles=[Patch(color=fill, label=label) for label, fill in _FILLS.items() if label],
         title="Sign, with a probability of at least",
@@ -109,4 +109,4 @@ def _draw_shares(panel: Axes, result: xr.Dataset) -> None:
     panel.xaxis.set_major_formatter(PercentFormatter(1))
     panel.xaxis.tick_top()
     panel.grid(axis="x", color=FADED, lw=0.5)
-    panel.set_title("Variation that they explain", loc="left", fontsize=TITLE)
+    style.head(panel, "Variation that they explain")

@@ -188,7 +188,7 @@ def test_wrong_probabilities_and_an_odd_site_are_named():
 )
 def test_sampled_fits(truth, effects, statistic, advice):
     model = jsdm.Model(simulated(*truth, np.random.default_rng(0)), "~ rain", effects)
-    result = jsdm.check(model.fit(seed=1, chains=1, tune=150, draws=100, cores=1, progress=False), **QUICK)
+    result = jsdm.check(model.fit(seed=1, chains=1, draws=200, cores=1, progress=False), **QUICK)
     assert result.passed == (statistic is None)
     if statistic:
         assert statistic in flagged(result)
