@@ -28,14 +28,13 @@ from jsdm.validation.folds import assign_folds
 
 SURVEYS = ("swiss_birds", "eucalypts", "hubbard_brook", "alpine")
 FOLDS, SEED = 4, 2027
-JSDM_CHAINS = {"chains": 2, "draws": 500}
 HMSC_WARM_UP, HMSC_DRAWS, HMSC_THIN = 600, 250, 5
 INTERCEPT_SD, SLOPE_SD, PROPOSALS = 2.5, 1.0, 4_000
 
 
 def with_jsdm(survey: jsdm.Survey, formula: str, folds: pd.Series) -> np.ndarray:
     model = jsdm.Model(survey, formula)
-    result = jsdm.cross_validate(model, folds, seed=SEED, cores=1, progress=False, **JSDM_CHAINS)
+    result = jsdm.cross_validate(model, folds, seed=SEED, cores=1, progress=False)
     print(result, flush=True)
     return result.probabilities.to_numpy()
 

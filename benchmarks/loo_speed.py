@@ -3,7 +3,7 @@
 usage: python benchmarks/loo_speed.py DATA [NAME ...]
 
 Each NAME is a survey that `surveys.py` reads from the folder DATA, or a number of species to simulate at 60
-sites. The fits have the default effects and two chains of 500 draws, which is shorter than the default.
+sites. The fit is the default one, on one core, and its compilation is not counted.
 """
 
 import resource
@@ -21,7 +21,7 @@ def measure(survey: jsdm.Survey, formula: str) -> str:
     model = jsdm.Model(survey, formula)
     jsdm.Model(simulated(30, 12, survey.coordinates is not None), "~ heat").fit(chains=1, tune=20, draws=1)
     began = time.process_time()
-    fit = model.fit(seed=1, chains=2, draws=500, cores=1, progress=False)
+    fit = model.fit(seed=1, cores=1, progress=False)
     fitted = time.process_time()
     result = jsdm.loo(fit, cores=1, progress=False)
     first, last = (int((k > result.good_k).sum()) for k in (result.influence_pareto_k, result.pareto_k))

@@ -58,7 +58,7 @@ def cross_validation(result: CrossValidation, *, ax: Any = None) -> np.ndarray:
         style.dress(panel, "Presences of the species", label, title=title, note=note)
 
     _points(axes[3], result.by_site["predicted_richness"], result.by_site["richness"], LINES[0])
-    axes[3].axline((0, 0), slope=1, color=UNSURE, lw=0.6, zorder=0)
+    axes[3].axline((result.by_site["richness"].mean(),) * 2, slope=1, color=UNSURE, lw=0.6, zorder=0)
     axes[3].yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
     note = f"Root mean square error {overall['richness_error']}"
     style.dress(axes[3], "Predicted for the site", "Observed", title="Richness", note=note)

@@ -22,9 +22,8 @@ from jsdm.posterior.latent import Latent
 from jsdm.survey import Survey
 from jsdm.validation.joint import (
     log_mean,
-    log_mean_by_species,
+    log_mean_held_out,
     log_probabilities,
-    safe_power,
     site_blocks,
     species_blocks,
 )
@@ -119,10 +118,9 @@ def predict_held_out(fit: Fit, held: Survey) -> Predictions:
             marginal[sites, species] = log_mean(normal_log_cdf(standardised, overwrite=True)).T
         totals, parts = log_probabilities(block, records[sites])
         conditional[sites] = [log_mean(each) for each in parts]
-        joint[sites] = [
-            log_mean_by_species(total, each, safe_power(total))
-            for total, each in zip(totals, parts, strict=True)
-        ]
+        joint[sites] = [log_mean_held_out(*each) for each in zip(totals, parts, strict=True)]
     unsurveyed = np.isnan(records)
     marginal[unsurveyed] = conditional[unsurveyed] = joint[unsurveyed.all(axis=1)] = np.nan
+    # No community is likelier than its least likely record, whatever the Monte Carlo error.
+    joint = np.minimum(joint, np.fmin.reduce(marginal, axis=1))
     return Predictions(probability, marginal, conditional, joint)

@@ -8,17 +8,17 @@ from scipy.special import softmax
 from jsdm.kernels.evidence import integrate
 from jsdm.posterior.latent import Block, Latent
 
-_CELLS = 2**24  # sites × species × draws that are held at once, unless one site has more
-_MOST_SITES = 64
+_CELLS = 2**24  # sites × species × draws that are held at once
+_SITES = (16, 64)  # at once: enough to pay for copying the coefficients, and few enough to share among cores
 _DRAWS_AT_ONCE, _SPECIES_AT_ONCE = 128, 16  # few enough to stay in the processor's cache
 _STEADY = 1e-5  # a part that varies less is as good as normal
-_POWERS = np.linspace(1, 0, 21)
-_EFFECTIVE_SHARE = 0.2  # of the draws, that weights must leave effective to be taken as they are
+_POWERS = np.r_[np.geomspace(1, 0.005, 40), 0]
+_LEAST_EFFECTIVE = 40  # draws
 
 
 def site_blocks(latent: Latent, n_sites: int) -> list[slice]:
     """Runs of sites, whose latent means in every draw take bounded memory."""
-    size = min(max(_CELLS // (len(latent.species) * latent.n_draws), 1), _MOST_SITES)
+    size = int(np.clip(_CELLS // (len(latent.species) * latent.n_draws), *_SITES))
     return [slice(start, start + size) for start in range(0, n_sites, size)]
 
 
@@ -58,10 +58,19 @@ def log_mean(values: np.ndarray) -> np.ndarray:
     return top + np.log(np.exp(values - top[..., None]).mean(-1))
 
 
-def safe_power(total: np.ndarray) -> float:
-    """The highest power, up to 1, of the weights exp(`total`) that leaves enough draws effective."""
-    effective = 1 / (softmax(np.outer(_POWERS, total), axis=1) ** 2).sum(1)
-    return float(_POWERS[np.argmax(effective >= _EFFECTIVE_SHARE * len(total))])
+def log_mean_held_out(total: np.ndarray, parts: np.ndarray) -> float:
+    """The log of a community's mean probability, over draws that have not seen it."""
+    weights = softmax(np.outer(_POWERS, total), axis=1)
+    effective, variance = (
+        1 / (weights**2).sum(1),
+        np.vecdot(weights, (total - (weights @ total)[:, None]) ** 2),
+    )
+    # A higher power leaves less to extrapolate, and fewer draws to do it with. Few draws also understate the
+    # variance, so they count for less than the usual square root.
+    error = (1 + (1 - _POWERS) ** 2 * variance) / effective**0.75
+    power = _POWERS[np.where(effective >= _LEAST_EFFECTIVE, error, np.inf).argmin()]
+    # The plain mean often falls short, but is rarely much too high.
+    return max(float(log_mean(total)), log_mean_by_species(total, parts, power))
 
 
 def log_mean_by_species(total: np.ndarray, parts: np.ndarray, power: float) -> float:

@@ -9,7 +9,7 @@ from stated import small_survey, stated_fit
 import jsdm
 from jsdm.kernels.evidence import integrate
 from jsdm.posterior.latent import Latent
-from jsdm.validation.joint import log_mean, log_mean_by_species, log_probabilities, safe_power
+from jsdm.validation.joint import log_mean, log_mean_held_out, log_probabilities
 
 
 @pytest.mark.parametrize(
@@ -65,6 +65,16 @@ def test_the_average_by_species_reaches_where_the_plain_one_cannot():
     means, sd = rng.normal(0.5, 1, (600, 1)), 0.4
     parts = log_ndtr(means + sd * rng.standard_normal((600, 2_000)))
     total, exact = parts.sum(0), log_ndtr(means / np.hypot(1, sd)).sum()
-    error = total.var() / np.sqrt(2 * 400)  # of half a variance, from the draws that stay effective
-    assert abs(log_mean_by_species(total, parts, safe_power(total)) - exact) < 2 * error
-    assert log_mean(total) < exact - 2 * error
+    error = total.var() / np.sqrt(2 * 1_000)  # of half a variance, from the draws that stay effective
+    assert abs(log_mean_held_out(total, parts) - exact) < 3 * error
+    assert log_mean(total) < exact - 3 * error
+
+
+def test_a_few_wildly_uncertain_species_do_not_derail_the_average():
+    # As far outside the survey, where a quadratic response could be anything.
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        means = rng.normal(0, 3, (4, 1))
+        parts = log_ndtr(means + 6 * rng.standard_normal((4, 2_000)))
+        exact = log_ndtr(means / np.hypot(1, 6)).sum()
+        assert log_mean_held_out(parts.sum(0), parts) == pytest.approx(exact, abs=1)
