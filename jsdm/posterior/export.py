@@ -104,6 +104,7 @@ def write_raster(result: xr.Dataset | xr.DataArray, path: str | PathLike) -> Non
     elif suffix in NETCDF:
         write_netcdf(data.compute(), path)  # a cluster's workers cannot share an open file
     else:
+        from_extra("zarr", "dask", "Writing Zarr")
         path.parent.mkdir(parents=True, exist_ok=True)
         # A store that was cut short would read as whole, with NaN in the chunks that it lacks.
         with (

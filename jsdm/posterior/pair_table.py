@@ -82,7 +82,7 @@ def pair_table(
     method : {"exact", "factors", "monte_carlo"}
         "exact" uses bivariate normal integrals and "factors" averages univariate ones over the pair's common
         factor. For means within ±15 and ``|rho| <= 0.999``, both give every logarithm within
-        ``1e-9 × max(1, |value|)``. "monte_carlo" simulates pairs and counts them, and reports standard errors.
+        ``1e-9 × max(1, |value|)``. "monte_carlo" simulates pairs and counts them, with standard errors.
     n_samples : int
         Pairs simulated for each table by "monte_carlo". A cell needs several times 1 / probability.
     seed : int or numpy.random.Generator, optional

@@ -85,6 +85,7 @@ def _open(path: Path, chunks: Any) -> xr.Dataset | xr.DataArray:
             opened = rioxarray.open_rasterio(path, mask_and_scale=True, chunks=chunks, driver="GTiff")
             opened.name = path.stem
         elif path.suffix.lower() in ZARR:
+            from_extra("zarr", "dask", "Reading Zarr")
             opened = xr.open_dataset(path, engine="zarr", chunks=chunks, consolidated=False)
         else:
             opened = xr.open_dataset(path, chunks=chunks)
