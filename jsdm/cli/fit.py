@@ -42,7 +42,7 @@ def fit(
     spatial: Annotated[int | None, Option(help="Number of spatial factors; 0 for none.")] = None,
     local: Annotated[int | None, Option(help="Number of local factors; 0 for none.")] = None,
     patches: Annotated[int | None, Option(help="Number of patterns of patchiness; 0 for none.")] = None,
-    kernel: Annotated[str, Option(help="exponential, matern32 or matern52.")] = "exponential",
+    kernel: Annotated[str | None, Option(help="exponential, matern32 or matern52.")] = None,
     group: Annotated[
         list[str] | None,
         Option(
@@ -80,6 +80,7 @@ def fit(
     if (traits is None) != (trait_formula is None):
         raise InputError("Give --traits and --trait-formula together.")
     import jsdm
+    from jsdm.model.specification import default_effects
 
     groups = [split_names(text) or [text] for text in group or []]
     if sites is None:
@@ -99,17 +100,18 @@ def fit(
     )
     say(survey)
 
-    located = survey.coordinates is not None
-    effects: list[Any] = []
-    if spatial or (located and spatial is None):
-        effects.append(jsdm.Spatial(spatial, kernel=kernel))
-    if patches or (located and patches is None):
-        effects.append(jsdm.Patches(patches))
-    effects += [jsdm.Group(column, within=tuple(outer)) for *outer, column in groups]
-    if temporal is not None:
-        effects.append(jsdm.Temporal(temporal))
-    if local != 0:
-        effects.append(jsdm.Local(local))
+    usual = {type(effect) for effect in default_effects(survey)}
+
+    def sized(kind: Any, size: int | None, **settings: Any) -> list:
+        return [kind(size, **settings)] if size or (size is None and kind in usual) else []
+
+    effects = [
+        *sized(jsdm.Spatial, spatial, **({"kernel": kernel} if kernel else {})),
+        *sized(jsdm.Patches, patches),
+        *(jsdm.Group(column, within=tuple(outer)) for *outer, column in groups),
+        *([] if temporal is None else [jsdm.Temporal(temporal)]),
+        *sized(jsdm.Local, local),
+    ]
     model = jsdm.Model(survey, formula, effects, trait_formula=trait_formula or "~ 1")
     say(f"\n{model}\n")
 
