@@ -1,6 +1,6 @@
 """Run notebooks from top to bottom, and fail at the first error.
 
-python notebooks/run.py [--save] [--folder DIR] NOTEBOOK...
+python notebooks/run.py [--save] NOTEBOOK...
 """
 
 import argparse
@@ -33,8 +33,9 @@ def tidy(notebook: nbformat.NotebookNode) -> None:
             continue
         for output in cell.outputs:
             if output.get("name") == "stderr":
-                text = re.sub(r"\r[^\n]*\n?", "", output.text)
-                output.text = re.sub(r"(?m)^\S+:\d+: (.*\n)(  .*\n)?", r"\1", text).strip()
+                # A warning begins with a path, and ends with the line of the cell that raised it.
+                text = re.sub(r"(?m)\r.*\n?|^\S+:\d+: ", "", output.text)
+                output.text = "\n".join(line for line in text.splitlines() if line.strip() not in cell.source)
             elif "image/png" in output.get("data", {}):
                 output.data["image/png"] = _in_256_colours(output.data["image/png"])
         cell.outputs = [output for output in cell.outputs if output.get("text") != ""]
@@ -42,9 +43,8 @@ def tidy(notebook: nbformat.NotebookNode) -> None:
 
 def _in_256_colours(encoded: str) -> str:
     image, file = Image.open(io.BytesIO(base64.b64decode(encoded))).convert("RGB"), io.BytesIO()
-    image.quantize(method=Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(
-        file, "png", optimize=True
-    )
+    fewer = image.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=200, dither=Image.Dither.NONE)
+    fewer.save(file, "png", optimize=True)
     return base64.b64encode(file.getvalue()).decode()
 
 
@@ -52,12 +52,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("notebooks", nargs="+", type=Path)
     parser.add_argument("--save", action="store_true", help="store the new outputs in the notebooks")
-    parser.add_argument("--folder", type=Path, help="their working folder; by default a temporary one")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         for path in arguments.notebooks:
             start = time.perf_counter()
-            notebook = execute(path, arguments.folder or Path(temporary))
+            notebook = execute(path, Path(temporary))
             if arguments.save:
                 tidy(notebook)
                 nbformat.write(notebook, path)
