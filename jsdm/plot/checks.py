@@ -151,7 +151,7 @@ _PANELS: dict[str, tuple[str, Callable[[Axes, xr.Dataset], None], str, str]] = {
         "Shared patterns",
         _patterns,
         "Pattern, beyond the model's own",
-        "Share of residual variance",
+        "Eigenvalue ÷ residual variance",
     ),
     "calibration": ("Calibration", _calibration, "Probability from the covariates", "Share present"),
     "autocorrelation": ("Autocorrelation", _autocorrelation, "Distance", "Moran's I of residuals"),

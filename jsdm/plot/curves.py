@@ -98,34 +98,24 @@ def gradient(
     curves = _read(result, values, along, None if rarer is None else rarer < negligible)
 
     parts = [curves.one(at) for at in range(len(curves.names))] if separate else [curves]
-    results.require_few(len(parts), style.MOST_NAMED, "panels")
-    columns = min(len(parts), max(3, int(np.ceil(np.sqrt(len(parts) / 1.5)))))
-    width = min(2.4, (style.PAGE + 1.2 * (columns > 5)) / columns)
-    size = (max(width * columns, 4.2), 0.7 * width + 0.25 + 0.6 / -(-len(parts) // columns))
-    axes = style.panels(ax, len(parts), columns, size) if separate else np.array([_panel(ax, curves)])
-
-    x, span, beyond = result[along].to_numpy(), np.concatenate([part.telling() for part in parts]), []
-    for panel, part in zip(axes, parts, strict=True):
-        keys = _draw_lines(panel, x, part) if numeric else _draw_levels(panel, x, part)
-        beyond = _survey_marks(panel, result, x) if numeric else []
-        _vertical_axis(panel, span, kind, ends)
-        if numeric:
-            style.round_ticks(panel.xaxis, 0.8 * width if separate else 4)
     notes = [
         parts[0].summary(result.attrs) * ("stat" in values.dims),
         results.conditions(result.attrs),
         _OTHERS.get(result.attrs.get("others", "")),
     ]
-    note, keys = "; ".join(filter(None, notes)), [] if separate else keys
-    if separate:
-        _label_panels(axes, curves.names, columns if ax is None else 0, width, (along, label, note))
-    else:
-        style.dress(panel, along, label, note=note)
-    dotted = Line2D([], [], color=NOTE, ls=":", lw=1.1, label=f"Either species below {100 * negligible:g}%")
-    style.legend(
-        panel, [*keys, *[dotted] * int(curves.rare.any()), *beyond], own=ax is None, italic=len(keys)
-    )
-    return axes if separate else panel
+    words = (along, label, "; ".join(filter(None, notes)))
+    axes, width = _small_panels(ax, curves.names, *words) if separate else _panel(ax, curves, *words)
+    x, span = result[along].to_numpy(), np.concatenate([part.telling() for part in parts])
+    for panel, part in zip(axes, parts, strict=True):
+        names = _draw_lines(panel, x, part, width) if numeric else _draw_levels(panel, x, part)
+        marks = _survey_marks(panel, result, x) if numeric else []
+        _vertical_axis(panel, span, kind, ends)
+    if curves.rare.any():
+        below = f"Either species below {100 * negligible:g}%"
+        marks.insert(0, Line2D([], [], color=NOTE, ls=":", lw=1.1, label=below))
+    names = [] if separate else names
+    style.legend(axes[-1], names + marks, own=ax is None, italic=len(names))
+    return axes if separate else axes[0]
 
 
 def correlogram(result: xr.DataArray, *, ax: Axes | None = None, limits: Limits = None) -> Axes:
@@ -153,13 +143,13 @@ def correlogram(result: xr.DataArray, *, ax: Axes | None = None, limits: Limits 
     result = results.whole(result, "jsdm.correlogram", dim, "distance").sortby("distance")
     ends = None if limits is None else scales.checked_limits(limits, positive=False)
     curves = _read(result, result, "distance", None)
-    panel = _panel(ax, curves)
-    keys = _draw_lines(panel, result["distance"].to_numpy(), curves)
-    _vertical_axis(panel, curves.telling(), "signed" if dim == "pair" else "amount", ends)
-    style.round_ticks(panel.xaxis, 4)
     label = "Correlation between the two species" if dim == "pair" else "Correlation of a species with itself"
     note = f"{curves.summary(result.attrs)}; {results.conditions(result.attrs)}"
-    style.dress(panel, results.with_unit("Distance between sites", result["distance"]), label, note=note)
+    (panel,), width = _panel(
+        ax, curves, results.with_unit("Distance between sites", result["distance"]), label, note
+    )
+    keys = _draw_lines(panel, result["distance"].to_numpy(), curves, width)
+    _vertical_axis(panel, curves.telling(), "signed" if dim == "pair" else "amount", ends)
     style.legend(panel, keys, own=ax is None, italic=len(keys))
     return panel
 
@@ -176,20 +166,29 @@ def _read(result: Any, values: xr.DataArray, along: str, rare: xr.DataArray | No
     return _Curves(names, median, lower, upper, np.zeros(median.shape, bool) if rare is None else rows(rare))
 
 
-def _panel(ax: Axes | None, curves: _Curves) -> Axes:
-    return style.axes_for(ax, (1, 1), (4.8, 3.2 + 0.12 * len(curves.names) * curves.few)).item()
+def _panel(ax: Axes | None, curves: _Curves, x: str, y: str, note: str) -> tuple[np.ndarray, float]:
+    """One labelled panel for all the curves, and its width in inches."""
+    axes = style.panels(ax, 1, 1, (4.8, 2.9 + 0.12 * len(curves.names) * curves.few))
+    style.dress(axes[0], x, y, note=note)
+    return axes, 4.0
 
 
-def _label_panels(axes: np.ndarray, names: list[str], columns: int, width: float, words: tuple) -> None:
-    """Name small panels. In a figure of our own, which has `columns`, only the outer ones have scales."""
+def _small_panels(ax: Any, names: list[str], x: str, y: str, note: str) -> tuple[np.ndarray, float]:
+    """A labelled panel for each name, and their width. In a figure of our own, the outer ones have scales."""
+    results.require_few(count := len(names), style.MOST_NAMED, "panels")
+    columns = min(count, max(3, int(np.ceil(np.sqrt(count / 1.5)))))
+    width, own = min(2.4, (style.PAGE + 1.2 * (columns > 5)) / columns), ax is None
+    height = 0.7 * width + 0.25 + 0.6 / -(-count // columns)
+    axes = style.panels(ax, count, columns, (max(width * columns, 4.2), height))
     for at, (panel, name) in enumerate(zip(axes, names, strict=True)):
-        left, low = (at % columns == 0, at + columns >= len(axes)) if columns else (True, True)
-        style.dress(panel, words[0] * low, "" if columns else words[1])
+        left, low = not own or at % columns == 0, not own or at + columns >= count
+        style.dress(panel, x * low, y * (not own))
         style.fitted_title(panel, name, 0.92 * width, style="italic")
         panel.tick_params(labelleft=left, labelbottom=low)
-    if columns:
-        panel.figure.supylabel(words[1], fontsize=style.TEXT, parse_math=False)
-        panel.figure.suptitle(words[2], x=0.01, ha="left", fontsize=style.SMALL, color=NOTE, parse_math=False)
+    if own:
+        panel.figure.supylabel(y, fontsize=style.TEXT, parse_math=False)
+        panel.figure.suptitle(note, x=0.01, ha="left", fontsize=style.SMALL, color=NOTE, parse_math=False)
+    return axes, 0.8 * width
 
 
 def _keys(curves: _Curves) -> list[Artist]:
@@ -197,9 +196,11 @@ def _keys(curves: _Curves) -> list[Artist]:
     return [Line2D([], [], color=colour, lw=1.6, label=name) for name, colour in named if name]
 
 
-def _draw_lines(ax: Axes, x: np.ndarray, curves: _Curves) -> list[Artist]:
+def _draw_lines(ax: Axes, x: np.ndarray, curves: _Curves, inches: float) -> list[Artist]:
     solid = np.where(curves.rare, np.nan, curves.median)
-    ax.margins(x=0)
+    if x[0] < x[-1]:
+        ax.set_xlim(x[0], x[-1])
+        style.round_ticks(ax.xaxis, inches)
     if not curves.few:
         look: dict[str, Any] = {"color": LINES[0], "alpha": np.clip(4 / np.sqrt(len(solid)), 0.08, 0.6)}
         for lines, dashes in (solid, "-"), (curves.median[curves.rare.any(1)], ":"):
@@ -207,14 +208,15 @@ def _draw_lines(ax: Axes, x: np.ndarray, curves: _Curves) -> list[Artist]:
             ax.add_collection(LineCollection(list(points), lw=0.6, ls=dashes, **look))
         ax.autoscale_view()
         return []
+    shade = min(1, 3 / len(solid))  # many bands would add up to mud
     for (name, median, lower, upper, rare), line, colour in zip(
         zip(*curves, strict=True), solid, LINES, strict=False
     ):
         ax.plot(x, line, color=colour, lw=1.6, label=name)
         if rare.any():
             ax.plot(x, median, color=colour, lw=1.1, ls=":")
-        ax.fill_between(x, lower, upper, color=colour, alpha=0.06, lw=0)
-        ax.fill_between(x, lower, upper, ~rare, color=colour, alpha=0.14, lw=0)
+        ax.fill_between(x, lower, upper, color=colour, alpha=0.06 * shade, lw=0)
+        ax.fill_between(x, lower, upper, ~rare, color=colour, alpha=0.14 * shade, lw=0)
     return _keys(curves)
 
 
@@ -228,10 +230,11 @@ def _draw_levels(ax: Axes, levels: np.ndarray, curves: _Curves) -> list[Artist]:
     else:
         ax.plot(x.ravel(), curves.median.ravel(), "o", color=LINES[0], ms=1.5)
     ax.set_xticks(range(len(levels)), map(str, levels), parse_math=False)
+    ax.set_xlim(-0.5, len(levels) - 0.5)
     return _keys(curves)
 
 
-def _survey_marks(ax: Axes, result: Any, x: np.ndarray) -> list[Patch]:
+def _survey_marks(ax: Axes, result: Any, x: np.ndarray) -> list[Artist]:
     """Draw the surveyed values and the stretches beyond them, and return the latter's key."""
     surveyed, across = np.atleast_1d(result["survey"].attrs["along"]), ax.get_xaxis_transform()
     surveyed = surveyed[(surveyed >= x[0]) & (surveyed <= x[-1])]

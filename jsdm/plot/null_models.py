@@ -77,7 +77,7 @@ def null_profile(profile: Profile, *, ax: Axes | None = None) -> Axes:
     dress(ax, "b", "c", title=_signed(f"Best link: {link}, deviance {profile.best.deviance:.2f}"))
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
-    legend(ax, handles, own=False, loc="upper center", bbox_to_anchor=(0.5, -0.1), ncols=3)
+    legend(ax, handles, own=False, loc="upper center", bbox_to_anchor=(0.5, -0.1), ncols=3, markerscale=0.75)
     return ax
 
 

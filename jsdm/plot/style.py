@@ -36,8 +36,9 @@ def number(value: float) -> str:
 
 
 def in_full(value: float, _position: Any = None) -> str:
-    """A tick's number with all its digits."""
-    return number(value) if abs(value) < 1e-4 else f"{value:,.10g}".replace("-", "−")
+    """A tick's number with all its digits. Four of them may be a year, and get no comma."""
+    text = f"{value:,.10g}" if abs(value) >= 1e4 else f"{value:.10g}"
+    return number(value) if abs(value) < 1e-4 else text.replace("-", "−")
 
 
 def require_kind(result: object, kind: Any, maker: str) -> None:
@@ -124,8 +125,8 @@ def legend(ax: Axes, keys: Sequence[Artist], *, own: bool, italic: int = 0, **lo
         return
     look |= {"handles": keys, "frameon": False, "handlelength": 1.4, "handletextpad": 0.5}
     if own:
-        widths, room = [text_width([key.get_label()], TEXT) + 0.4 for key in keys], ax.figure.bbox.width
-        room /= ax.figure.dpi
+        widths = [text_width([key.get_label()], TEXT) + 0.4 for key in keys]
+        room = ax.figure.bbox.width / ax.figure.dpi
         rows = 1 if sum(widths) < room else -(-len(keys) // max(1, int(room / max(widths))))
         look |= {"loc": "outside lower center", "ncols": -(-len(keys) // rows), "columnspacing": 1.6}
     made = ax.figure.legend(fontsize=TEXT, **look) if own else ax.legend(fontsize=SMALL, **look)

@@ -72,7 +72,7 @@ def correlations(
     block = average_site(latent, [name for name in latent.effects if name not in counted])
     variance = latent.average_site().variance() if residual else _variance_of_effects(block, counted)
     n_species = len(latent.species)
-    values = labeller.empty({"species": n_species, "others": n_species}, "Name fewer with species=.")
+    values = labeller.empty({"": n_species, "species": n_species}, "Name fewer with species=.")
 
     def fill(first: slice, second: slice, rho: np.ndarray) -> None:
         # Without the residual, one factor gives exactly ±1, and rounding must not go beyond.

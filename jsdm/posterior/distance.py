@@ -83,7 +83,7 @@ def correlogram(
         else spatial.effect.ranges(spatial.values("position", "factor"))
     )
     apart = _usual(places, ranges) if distances is None else _checked(distances)
-    first, second = np.indices([len(latent.species)])[[0, 0]] if named is None else latent.positions(named).T
+    first, second = [np.arange(len(latent.species))] * 2 if named is None else latent.positions(named).T
     sizes = {"species" if named is None else "pairs": len(first), "distances": len(apart)}
     result = labeller.empty(sizes, "Ask for fewer.")
 

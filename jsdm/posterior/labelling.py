@@ -2,18 +2,16 @@
 
 import math
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from jsdm.cores import count_cores
 from jsdm.errors import require_probability
+from jsdm.posterior.batches import in_batches
 from jsdm.posterior.fit import Fit
 from jsdm.posterior.memory import require_memory
 from jsdm.posterior.summary import STATS, summarise
-from jsdm.progress import progress_bar
 
 _BATCH = 2**17  # values that are worked on at once
 
@@ -30,7 +28,7 @@ class Labeller:
     def empty(self, sizes: Mapping[str, int], advice: str) -> np.ndarray:
         """Room for a result of these sizes, such as {"pairs": 9, "distances": 4}, if it fits in memory."""
         shape = (*sizes.values(), len(STATS) if self._summary else self._n_draws)
-        what = [f"{size:,} {name}" for name, size in sizes.items()]
+        what = [f"{size:,} {name}".strip() for name, size in sizes.items()]
         what += [f"{self._n_draws:,} draws"] * (not self._summary)
         advice = advice if self._summary else f"Keep summary=True, or {advice[0].lower()}{advice[1:]}"
         require_memory(8 * math.prod(shape), " × ".join(what), advice)
@@ -52,17 +50,10 @@ class Labeller:
         """Fill a result a few items at a time, from a function that gives those items' draws."""
         size = max(1, _BATCH // (math.prod(result.shape[1:-1]) * self._n_draws))
 
-        def batch(start: int) -> int:
-            items = slice(start, min(start + size, len(result)))
+        def batch(items: slice) -> None:
             result[items] = self.reduce(draws(items))
-            return items.stop - start
 
-        with (
-            ThreadPoolExecutor(count_cores(cores)) as pool,
-            progress_bar(len(result), description, unit=unit, show=progress) as bar,
-        ):
-            for done in pool.map(batch, range(0, len(result), size)):
-                bar.update(done)
+        in_batches(batch, len(result), size, description, unit=unit, cores=cores, progress=progress)
 
     def label(self, result: np.ndarray, name: str, axes: Mapping[str, Any], **attrs: Any) -> xr.DataArray:
         """The result over `axes`, which give each dimension's labels."""

@@ -2,7 +2,6 @@
 
 import textwrap
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,10 +12,10 @@ from threadpoolctl import threadpool_limits
 from jsdm.cores import count_cores
 from jsdm.errors import InputError, require_count, require_known, require_probability
 from jsdm.fitting import Model
+from jsdm.posterior.batches import in_batches
 from jsdm.posterior.fit import Fit
 from jsdm.posterior.memory import require_memory
 from jsdm.posterior.summary import CI_PROB
-from jsdm.progress import progress_bar
 from jsdm.seeds import Seed, generator
 from jsdm.validation.discrepancies import Discrepancy, Pairs, Prevalence, Richness, Statistics
 from jsdm.validation.findings import findings
@@ -171,17 +170,11 @@ def _measure(
 ) -> list[np.ndarray]:
     """Each discrepancy's measures, with the replicates first."""
     replicator = Replicator(fit, count, kept, rng)
+    streams = np.random.default_rng(rng.integers(2**63)).spawn(count)
 
-    def measure(index: int, stream: np.random.Generator) -> list[np.ndarray]:
-        made = replicator(index, stream)
+    def measure(one: slice) -> list[np.ndarray]:
+        made = replicator(one.start, stream := streams[one.start])
         return [each.measure(made[names], stream) for each, names in zip(chosen, kept, strict=True)]
 
-    found, streams = [], np.random.default_rng(rng.integers(2**63)).spawn(count)
-    with (
-        ThreadPoolExecutor(threads) as pool,
-        progress_bar(count, "Checking", unit="replicate", show=progress) as bar,
-    ):
-        for measures in pool.map(measure, range(count), streams):
-            found.append(measures)
-            bar.update()
+    found = in_batches(measure, count, 1, "Checking", unit="replicate", cores=threads, progress=progress)
     return [np.stack(measures) for measures in zip(*found, strict=True)]

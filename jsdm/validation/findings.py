@@ -82,7 +82,7 @@ def _richness(statistic: xr.Dataset) -> str:
     worst = _worst(statistic)
     return (
         f"The model misses the richness at site {listed(worst['site'].to_numpy(), _NAMED)}. "
-        f"The worst has {_against(worst.isel(site=0))}."
+        f"The worst has {_against(worst.isel(site=0), '{:,.0f}'.format)}."
     )
 
 

@@ -1,15 +1,13 @@
 """Each pair's 2×2 table and odds ratio, in the survey and in its replicates, a few pairs at a time."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from jsdm.kernels import bits
 from jsdm.kernels.replicates import count_shared
+from jsdm.posterior.batches import in_batches
 from jsdm.posterior.summary import STATS, summarise
-from jsdm.progress import progress_bar
 from jsdm.validation.envelope import labelled, pvalues, standardised
 
 CELLS = ["both", "first", "second", "neither"]
@@ -31,8 +29,7 @@ def pair_tables(
     replicated = np.empty((*observed.shape, len(STATS)), np.float32)
     scores, size = np.empty(len(first), np.float32), max(1, _TILE // len(stack))
 
-    def tile(start: int) -> np.ndarray:
-        at = slice(start, start + size)
+    def tile(at: slice) -> np.ndarray:
         a, b = first[at], second[at]
         values = np.empty((len(observed), len(a), len(stack)), np.float32)
         values[0] = both = count_shared(present, present, a, b)
@@ -46,15 +43,10 @@ def pair_tables(
         replicated[:, at] = summarise(values[..., 1:], ci_prob)
         return np.abs(z).max(0)
 
-    extremes, starts = np.zeros(len(stack), np.float32), range(0, len(first), size)
-    with (
-        ThreadPoolExecutor(cores) as pool,
-        progress_bar(len(first), "Checking pairs", unit="pair", show=progress) as bar,
-    ):
-        for start, farthest in zip(starts, pool.map(tile, starts), strict=True):
-            np.maximum(extremes, farthest, out=extremes)
-            bar.update(min(size, len(first) - start))
-
+    farthest = in_batches(
+        tile, len(first), size, "Checking pairs", unit="pair", cores=cores, progress=progress
+    )
+    extremes = np.max(farthest, axis=0)
     names = species.to_numpy(dtype=object)
     coords = {"species_a": ("pair", names[first]), "species_b": ("pair", names[second]), "cell": CELLS}
     judged = labelled("pair", observed[4], replicated[4], scores, pvalues(np.abs(scores), extremes), coords)
