@@ -2,11 +2,13 @@
 
 import contextlib
 import difflib
+import importlib
 import math
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from numbers import Integral, Real
 from pathlib import Path
+from types import ModuleType
 
 # contextlib stands between the user and a function that `ticking` decorates.
 _NOT_THE_USER = (str(Path(__file__).parent), contextlib.__file__.removesuffix(".py"))
@@ -61,3 +63,19 @@ def require_probability(name: str, value: object) -> None:
     """Refuse all but a number strictly between 0 and 1."""
     if not isinstance(value, Real) or not 0 < float(value) < 1:
         raise InputError(f"{name}= must be between 0 and 1, not {value!r}.")
+
+
+def require_choice(option: str, given: object, choices: Sequence[str]) -> None:
+    """Refuse an option that is neither None nor one of its choices."""
+    if given is not None and given not in choices:
+        raise InputError(f"{option}= is one of {listed(choices)}, not {given!r}.")
+
+
+def from_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import an optional library, or say which extra installs it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f'{purpose} needs {module}. Install it with: pip install "jsdm[{extra}]"'
+        ) from error

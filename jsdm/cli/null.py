@@ -57,10 +57,9 @@ def null(
     say(f"{profile}\n\n{result}\n")
 
     stems = file_stems([(matrix.stem, "profile"), (matrix.stem, statistic, method)])
-    for stem, draw, shown in zip(
-        stems, [plot.null_profile, plot.null_distribution], [profile, result], strict=True
-    ):
-        save_plot(draw, shown, path=out / f"{stem}.png")
-        say(f"Wrote {out / stem}.png")
+    paths = [out / f"{stem}.png" for stem in stems]
+    save_plot(plot.null_profile, profile, path=paths[0])
+    save_plot(plot.null_distribution, result, path=paths[1])
+    say("\n".join(f"Wrote {path}" for path in paths))
     if not (result.mixed and profile.best.converged):
         raise typer.Exit(NOT_CONVERGED)

@@ -11,12 +11,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jsdm.errors import InputError, listed
+from jsdm.errors import InputError, from_extra, listed
 from jsdm.files import replacing, write_netcdf
 from jsdm.posterior.memory import require_memory
 from jsdm.progress import ticking
 from jsdm.survey.lattice import even_steps, find_lattice, unbroken
-from jsdm.survey.raster import GEOTIFF, NETCDF, ZARR, crs_of, from_extra, parse_crs
+from jsdm.survey.raster import GEOTIFF, NETCDF, ZARR
+from jsdm.survey.reference_systems import crs_of, parse_crs
 
 _MOST_BANDS = 65_535
 # Single precision would turn the smallest probabilities into 0.
@@ -154,7 +155,7 @@ def _over_axes(data: xr.Dataset, x: str, y: str) -> xr.Dataset:
 
 
 def _with_crs(data: xr.Dataset, crs: str) -> xr.Dataset:
-    system = parse_crs(from_extra("pyproj", "geo", "Writing a reference system"), crs)
+    system = parse_crs(crs)
     old = [name for name, values in data.coords.items() if {"crs_wkt", "spatial_ref"} & values.attrs.keys()]
     data = data.drop_vars(old).assign_coords(spatial_ref=((), 0, system.to_cf())).copy()
     for values in data.data_vars.values():

@@ -7,13 +7,12 @@ from typing import Any, Literal, Unpack
 import numpy as np
 import pandas as pd
 
-from jsdm.errors import InputError, listed, require_known, require_positive, warn
+from jsdm.errors import InputError, listed, require_choice, require_known, require_positive, warn
 from jsdm.progress import ticking
 from jsdm.survey.cells import Cells, FileOptions, about, read_cells
 from jsdm.survey.community import Community, Reading, pick_species
 from jsdm.survey.labels import named_like
 from jsdm.survey.long import read_long
-from jsdm.survey.tables import require_choice
 from jsdm.survey.values import UNSURVEYED, as_list, read_amounts
 from jsdm.survey.wide import read_wide
 

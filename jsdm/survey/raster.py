@@ -1,32 +1,20 @@
-"""Rasters in: xarray objects, GeoTIFF, NetCDF and Zarr, with their axes and reference system."""
+"""Rasters in: xarray objects, GeoTIFF, NetCDF and Zarr, with their axes."""
 
 import atexit
-import importlib
 import os
 import re
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import xarray as xr
 
-from jsdm.errors import InputError, listed, warn
-from jsdm.survey.coordinates import GEOGRAPHIC, LATITUDE, LONGITUDE, Coordinates
+from jsdm.errors import InputError, from_extra, listed, warn
+from jsdm.survey.coordinates import LATITUDE, LONGITUDE, Coordinates
 
 GEOTIFF, NETCDF, ZARR = (".tif", ".tiff"), (".nc", ".nc4"), (".zarr",)
 
 _ACROSS = re.compile(rf"(?i)x|east(ing)?|projection_x_coordinate|{LONGITUDE.pattern.removeprefix('(?i)')}")
 _UP = re.compile(rf"(?i)y|north(ing)?|projection_y_coordinate|{LATITUDE.pattern.removeprefix('(?i)')}")
-
-
-def from_extra(module: str, extra: str, purpose: str) -> ModuleType:
-    """Import an optional library, or say which extra installs it."""
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise ImportError(
-            f'{purpose} needs {module}. Install it with: pip install "jsdm[{extra}]"'
-        ) from error
 
 
 def is_raster(source: object) -> bool:
@@ -125,14 +113,6 @@ def _bands_apart(bands: xr.DataArray, names: list[str] | None) -> xr.Dataset:
     return xr.Dataset(layers, attrs={"crs": bands.attrs["crs"]} if "crs" in bands.attrs else {})
 
 
-def crs_of(raster: xr.Dataset | xr.DataArray) -> str | None:
-    """The reference system that a CF grid mapping or a `crs` attribute states."""
-    for coordinate in raster.coords.values():
-        if wkt := coordinate.attrs.get("crs_wkt") or coordinate.attrs.get("spatial_ref"):
-            return str(wkt)
-    return str(raster.attrs["crs"]) if raster.attrs.get("crs") else None
-
-
 def find_axes(raster: xr.Dataset, dims: tuple[str, ...], place: Coordinates | None) -> tuple[str, str] | None:
     """The names of the raster's x and y: the survey's own, those usual in GIS, or else the last two dims."""
     if place is not None and all(name in raster.variables for name in place.columns):
@@ -164,27 +144,3 @@ def find_axes(raster: xr.Dataset, dims: tuple[str, ...], place: Coordinates | No
     if place is not None and x not in across and y not in up:
         warn(f"Taking the grid's {x!r} as {place.columns[0]!r} and its {y!r} as {place.columns[1]!r}.")
     return x, y
-
-
-def require_same_system(crs: str | None, axes: tuple[str, str], place: Coordinates) -> None:
-    """Refuse a grid whose coordinates do not mean what the survey's do."""
-    advice = "Reproject the grid, for example with rioxarray's grid.rio.reproject()."
-    named_as_degrees = axes != place.columns and LONGITUDE.fullmatch(axes[0])
-    if not place.spherical and (GEOGRAPHIC.match(crs) if crs else named_as_degrees):
-        raise InputError(f"The grid is in degrees, but the survey's coordinates are on a plane. {advice}")
-    if crs and place.spherical and crs.startswith("PROJ"):
-        raise InputError(f"The grid is projected, but the survey's coordinates are degrees. {advice}")
-    if crs and place.crs and not place.spherical and crs != place.crs:
-        pyproj = from_extra("pyproj", "geo", "Comparing the grid's reference system with the survey's")
-        ours, theirs = (parse_crs(pyproj, text) for text in (place.crs, crs))
-        same_code = ours.to_epsg() is not None and ours.to_epsg() == theirs.to_epsg()
-        if not (same_code or ours.equals(theirs, ignore_axis_order=True)):
-            raise InputError(f"The grid is in {theirs.name!r}, but the survey is in {ours.name!r}. {advice}")
-
-
-def parse_crs(pyproj: ModuleType, text: str) -> Any:
-    """A pyproj CRS."""
-    try:
-        return pyproj.CRS(text)
-    except pyproj.exceptions.CRSError:
-        raise InputError(f"{text[:80]!r} is not a known reference system, such as 'EPSG:21781'.") from None

@@ -6,7 +6,7 @@ from typing import Any, Literal, Unpack
 
 import pandas as pd
 
-from jsdm.errors import InputError, listed
+from jsdm.errors import InputError, listed, require_choice
 from jsdm.progress import ticking
 from jsdm.survey.cells import Cells, FileOptions, about, read_cells
 from jsdm.survey.labels import are_row_numbers, match, named_like, require_unique, row_labels
@@ -145,9 +145,3 @@ def require_labels(labels: pd.Index) -> None:
         "species": "Merge or rename them. If each row is one record, give the column of sites as site=.",
     }
     require_unique(labels, f"{labels.name} labels", remedy[str(labels.name)])
-
-
-def require_choice(option: str, given: object, choices: Sequence[str]) -> None:
-    """Refuse an option that is neither None nor one of its choices."""
-    if given is not None and given not in choices:
-        raise InputError(f"{option}= is one of {listed(choices)}, not {given!r}.")
