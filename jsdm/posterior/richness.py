@@ -8,6 +8,7 @@ import xarray as xr
 from scipy.special import ndtri
 from scipy.stats import qmc
 
+from jsdm.errors import require_count
 from jsdm.kernels.latent import add_weighted
 from jsdm.kernels.normal import normal_cdf
 from jsdm.posterior.blocks import Arrays, Quantity, Step
@@ -17,7 +18,6 @@ from jsdm.posterior.latent import Given, Latent
 from jsdm.posterior.summary import summarise
 from jsdm.seeds import generator
 
-_COMMUNITIES = 2_000  # at least, behind a site's predictive spread; draws are reused to reach it
 _CELLS = 2**15  # species × communities that are worked on at once
 
 
@@ -80,6 +80,7 @@ def richness(
     *,
     species: str | Iterable[str] | None = None,
     given: Given = "known",
+    communities: int = 2_000,
     seed: int | np.random.Generator = 0,
     **options: Unpack[Options],
 ) -> xr.Dataset:
@@ -94,8 +95,11 @@ def richness(
         The species to count. By default all.
     given : str or list of str
         The effects whose values at each site are taken as known, as for `predict`.
+    communities : int
+        The least number simulated at each site for the predictive spread; draws are reused to reach it. They
+        take most of the time, however the fit is thinned. With 0, only `expected_richness` is given.
     seed : int or numpy.random.Generator
-        Of the communities, 2,000 or more at each site, that give the predictive spread.
+        Of those communities.
     **options
         `summary`, `ci_prob`, `hold`, `baseline`, `cores` and `progress`, as for `predict`.
 
@@ -117,7 +121,8 @@ def richness(
     >>> jsdm.richness(fit)["expected_richness"].dims
     ('site', 'stat')
     """
+    require_count("communities", communities, 0, 1_000_000)
     job = Job(fit, grid, given, species, **options)
-    repeats = -(-_COMMUNITIES // job.latent.n_draws) if options.get("summary", True) else 1
+    repeats = -(-communities // job.latent.n_draws) if options.get("summary", True) else min(communities, 1)
     quantity = _Richness(job.latent, repeats * (options.get("baseline") is None), generator(seed))
     return job.run(quantity, "Richness")

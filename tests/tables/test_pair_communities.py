@@ -192,3 +192,12 @@ def test_unsound_parameters_are_named(fit, settings, message):
 def test_too_many_communities_are_refused_with_their_size(fit):
     with pytest.raises(InputError, match=r"1,000,000,000 communities × 40 sites × 6 species.*960.0 GB"):
         jsdm.simulate(fit, communities=10**9)
+
+
+def test_richness_without_communities_is_the_expected_richness_alone():
+    fit = stated_fit(small_survey())
+    quick = jsdm.richness(fit, communities=0)
+    assert set(quick) == {"expected_richness", "extrapolated"}
+    np.testing.assert_allclose(quick["expected_richness"], jsdm.richness(fit)["expected_richness"])
+    with pytest.raises(jsdm.InputError, match="communities= must be a whole number from 0"):
+        jsdm.richness(fit, communities=-1)
