@@ -21,7 +21,12 @@ from jsdm.validation.held_out import predict_held_out, some_sites
 from jsdm.validation.joint import log_mean, log_probabilities
 
 # Sites, species, whether they are spatial, and the sites that are refitted.
-CASES = {"small": (50, 8, False, 12), "spatial": (60, 10, True, 12), "rich": (60, 300, False, 6)}
+CASES = {
+    "small": (50, 8, False, 12),
+    "spatial": (60, 10, True, 12),
+    "many": (150, 150, False, 8),
+    "crowded": (60, 300, False, 6),
+}
 SAMPLING = {"chains": 2, "draws": 1_000, "cores": 1, "progress": False}
 
 
@@ -52,7 +57,7 @@ def bridge(with_site: np.ndarray, without: np.ndarray) -> float:
 
 
 def compare(n_sites: int, n_species: int, spatial: bool, n_refits: int) -> pd.DataFrame:
-    survey = simulated(n_sites, n_species, spatial)
+    survey = simulated(n_sites, n_species, spatial, seed=2)
     fit = jsdm.Model(survey, "~ heat").fit(seed=0, **SAMPLING)
     result, rows = jsdm.loo(fit, cores=1, progress=False), {}
     order = np.argsort(survey.occurrences.sum(axis=1).to_numpy(), stable=True)

@@ -2,8 +2,8 @@
 
 usage: python benchmarks/loo_speed.py DATA [NAME ...]
 
-Each NAME is a survey that `surveys.py` reads from the folder DATA, or a number of species to simulate at 60
-sites. The fit is the default one, on one core, and its compilation is not counted.
+Each NAME is a survey that `surveys.py` reads from the folder DATA, a number of species to simulate at 60
+sites, or a saved fit. New fits are the default ones, on one core, and their compilation is not counted.
 """
 
 import resource
@@ -17,16 +17,20 @@ from surveys import read
 import jsdm
 
 
-def measure(survey: jsdm.Survey, formula: str) -> str:
-    model = jsdm.Model(survey, formula)
+def timed_fit(survey: jsdm.Survey, formula: str) -> jsdm.Fit:
     jsdm.Model(simulated(30, 12, survey.coordinates is not None), "~ heat").fit(chains=1, tune=20, draws=1)
     began = time.process_time()
-    fit = model.fit(seed=1, cores=1, progress=False)
-    fitted = time.process_time()
+    fit = jsdm.Model(survey, formula).fit(seed=1, cores=1, progress=False)
+    print(f"fit {time.process_time() - began:.0f} s")
+    return fit
+
+
+def measure(fit: jsdm.Fit) -> str:
+    began = time.process_time()
     result = jsdm.loo(fit, cores=1, progress=False)
     first, last = (int((k > result.good_k).sum()) for k in (result.influence_pareto_k, result.pareto_k))
     return (
-        f"{survey.occurrences.shape}: fit {fitted - began:.0f} s, loo {time.process_time() - fitted:.1f} s, "
+        f"{fit.survey.occurrences.shape}: loo {time.process_time() - began:.1f} s, "
         f"elpd {result.elpd:.0f} ± {result.se:.0f}, high k at {first} sites and after repair at {last}, "
         f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB"
     )
@@ -35,5 +39,10 @@ def measure(survey: jsdm.Survey, formula: str) -> str:
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     for name in sys.argv[2:]:
-        case = (simulated(60, int(name), False), "~ heat") if name.isdigit() else read(sys.argv[1], name)
-        print(name, measure(*case), flush=True)
+        if name.endswith(".nc"):
+            fit = jsdm.load(name)
+        elif name.isdigit():
+            fit = timed_fit(simulated(60, int(name), False), "~ heat")
+        else:
+            fit = timed_fit(*read(sys.argv[1], name))
+        print(name, measure(fit), flush=True)

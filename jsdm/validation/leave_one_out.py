@@ -26,8 +26,8 @@ from jsdm.validation.joint import log_mean, log_mean_by_species, log_probabiliti
 _LEAST_DRAWS = 25  # a fifth of them must be enough to fit a tail to
 _ENOUGH_DRAWS, _MOST_CELLS = 1_000, 4e8  # beyond both, of sites × species × draws, the draws are thinned
 _MOST_VARIANCE = 2.0  # of log weights. Beyond it, a low k is more often luck than a light tail
-# Beyond this variance, or this Monte Carlo error, the repair can miss by more than 1 whatever its tail.
-_MOST_REPAIRED, _MOST_ERROR = 15.0, 0.4
+# Beyond this variance, Monte Carlo error or last term, the repair can miss by more than 1 whatever its tail.
+_MOST_REPAIRED, _MOST_ERROR, _MOST_SKEW = 15.0, 0.4, 1.0
 
 
 def loo(
@@ -164,8 +164,17 @@ def _repair(total: np.ndarray, parts: np.ndarray) -> tuple[float, float]:
     if total.var() <= _MOST_VARIANCE:
         # Then the fault is a few species' own tails, not their number, and the sum would hide those.
         k = max(k, *(_smooth(part)[1] for part in parts[np.argsort(parts.min(1) - parts.mean(1))[:3]]))
-    beyond = total.var() > _MOST_REPAIRED or error > _MOST_ERROR
-    return -log_mean_by_species(-total, -parts, power=0), max(k, 1.0) if beyond else k
+    # The next term is the skewness that the species have only together. It is noisy and tends to overshoot,
+    # so half of it is taken, and no more than a sound site may have.
+    skew = (_third_moment(total) - _third_moment(parts).sum()) / 6
+    beyond = total.var() > _MOST_REPAIRED or error > _MOST_ERROR or abs(skew) > _MOST_SKEW
+    elpd = np.clip(skew, -_MOST_SKEW, _MOST_SKEW) / 2 - log_mean_by_species(-total, -parts, power=0)
+    return elpd, max(k, 1.0) if beyond else k
+
+
+def _third_moment(values: np.ndarray) -> np.ndarray:
+    centred = values - values.mean(-1, keepdims=True)
+    return np.vecdot(centred * centred, centred) / values.shape[-1]
 
 
 def _smooth(log_probability: np.ndarray) -> tuple[np.ndarray, float]:
