@@ -4,6 +4,7 @@ usage: python benchmarks/defaults.py FOLDER [SURVEY ...]
 
 Each figure is the gain over the defaults in the mean joint log score of a site, with its paired standard
 error, in three random folds. "reseeded" is the defaults with other chains, and shows the Monte Carlo error.
+The survey "simulated" gives instead the share of true correlations that 90% intervals cover, and their error.
 """
 
 import sys
@@ -11,16 +12,21 @@ import warnings
 
 import numpy as np
 import pandas as pd
+from scipy.spatial.distance import cdist
 from surveys import read
 
 import jsdm
 from jsdm.validation.folds import assign_folds
 
-SURVEYS = ("eucalypts", "hubbard_brook", "finnish_birds", "alpine", "swiss_birds")
+SURVEYS = ("eucalypts", "hubbard_brook", "finnish_birds", "alpine", "swiss_birds", "madagascar", "simulated")
 
 
 def candidates(survey: jsdm.Survey) -> dict[str, dict]:
-    spatial, patches, local = jsdm.Model(survey).specification.effects
+    *fields, local = jsdm.Model(survey).specification.effects
+    if not fields:
+        other = {f"{count} factors": {"effects": jsdm.Local(count)} for count in (3, 2 * local.factors)}
+        return {"defaults": {}, **other}
+    spatial, patches = fields
 
     def effects(spatial={}, patches={}, local={}) -> dict:  # noqa: B006
         return {"effects": [jsdm.Spatial(**spatial), jsdm.Patches(**patches), jsdm.Local(**local)]}
@@ -56,8 +62,46 @@ def gains(survey: jsdm.Survey, formula: str, models: dict[str, dict]) -> pd.Seri
     return cells
 
 
+def simulated(rng: np.random.Generator, n_species: int) -> tuple[jsdm.Survey, np.ndarray]:
+    """250 sites, 1 to 4 spatial and 0 to 2 local factors, and patches. Also the true correlations."""
+    sites = pd.DataFrame(rng.uniform(0, 100, (250, 3)), columns=["x", "y", "rain"])
+    distance = cdist(sites[["x", "y"]], sites[["x", "y"]])
+
+    def fields(reach: float, count: int) -> np.ndarray:
+        return np.linalg.cholesky(np.exp(-distance / reach)) @ rng.normal(size=(250, count))
+
+    shared = [fields(rng.uniform(4, 25), 1) for _ in range(rng.integers(1, 5))]
+    factors, patchy = np.hstack([*shared, rng.normal(size=(250, rng.integers(3)))]), rng.uniform(0, 0.8)
+    loadings = rng.normal(0, rng.uniform(0.3, 0.8), (factors.shape[1], n_species))
+    latent = rng.normal(-0.7, 0.8, n_species) + np.outer(
+        sites["rain"] / 30 - 1.6, rng.normal(0, 0.5, n_species)
+    )
+    latent += factors @ loadings + patchy * fields(15, n_species) + rng.normal(size=latent.shape)
+    unit = loadings / np.sqrt((loadings**2).sum(0) + patchy**2 + 1)
+    return jsdm.Survey(pd.DataFrame(latent > 0).add_prefix("sp"), sites, coords=("x", "y")), unit.T @ unit
+
+
+def coverage() -> pd.DataFrame:
+    rng, rows = np.random.default_rng(0), []
+    for n_species in (8, 12, 20, 40) * 3:
+        (survey, truth), pairs = simulated(rng, n_species), np.triu_indices(n_species, 1)
+        for name, settings in candidates(survey).items():
+            model, seed = jsdm.Model(survey, "~ rain", **settings), 2 if name == "reseeded" else 1
+            found = jsdm.correlations(model.fit(seed=seed, chains=1, draws=400, progress=False), ci_prob=0.9)
+            mean, lower, upper = (
+                (found.sel(stat=s).to_numpy() - truth)[pairs] for s in ("mean", "lower", "upper")
+            )
+            rows.append((name, np.mean((lower < 0) & (upper > 0)), np.sqrt(np.mean(mean**2))))
+    return (
+        pd.DataFrame(rows, columns=["model", "covered", "error"]).groupby("model", sort=False).mean().round(3)
+    )
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     for name in sys.argv[2:] or SURVEYS:
+        if name == "simulated":
+            print(coverage().to_string())
+            continue
         survey, formula = read(sys.argv[1], name)
         print(name, gains(survey, formula, candidates(survey)).to_string(), sep="\n", flush=True)

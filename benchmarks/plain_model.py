@@ -35,7 +35,7 @@ def plain_model(model: jsdm.Model, *, centred: bool = True) -> pm.Model:
         return pt.linalg.cholesky(covariance) @ pm.Normal(f"field_{factor}_offset", shape=len(places))
 
     with pm.Model() as plain:
-        mean = pm.Normal("community_mean", 0, 2, shape=len(intercept))
+        mean = pm.Normal("community_mean", 0, np.where(intercept, 2, 0.5))
         spread = pm.LogNormal("spread", np.log(np.where(intercept, 1, 0.5)), np.where(intercept, 0.4, 0.75))
 
         position = pm.Beta("spatial_position", 4, 4, shape=spatial.factors)

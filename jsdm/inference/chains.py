@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 import xarray as xr
 
-from jsdm.inference.compile import Point
+from jsdm.inference.compile import Layout, Point
 from jsdm.inference.transition import Statistics, Transition
 
 _FIRST_STEP = 0.3
@@ -41,7 +41,9 @@ class Chains:
         compiled, rng = transition.compiled, np.random.default_rng(entropy)
         points = tuple(compiled.at(compiled.start(rng)) for _ in range(count))
         # So far from the posterior, the squares would be much too large.
-        curvature = 1 + np.mean([np.abs(point.gradient) for point in points], axis=0)
+        curvature = _pooled(
+            1 + np.mean([np.abs(point.gradient) for point in points], axis=0), compiled.layout
+        )
         return cls(transition, entropy, points, curvature, np.full((2, count), np.log(_FIRST_STEP)))
 
     @classmethod
@@ -73,12 +75,20 @@ class Chains:
 
         points, statistics = zip(*each(move, range(len(self.points))), strict=True)
         surplus = np.array([made.acceptance_rate for made in statistics]) - target_accept
-        log_step = self.log_steps[0] + 3 * surplus / (done + 3) ** 0.6 / (2 - target_accept) ** 2
+        log_step = self.log_steps[0] + 3 * surplus / (done + 3) ** 0.6
         mean = self.log_steps[1] + (log_step - self.log_steps[1]) * min(1, 8 / (done + 1))
         curvature = self.curvature
-        if measuring:
-            squares = sum(np.minimum(point.gradient**2, _SURPRISE * curvature) for point in points)
-            curvature = curvature + (squares / len(points) - curvature) * 3 / (done + 10)
+        # A gradient that is large but steady shows a long way to go, not a narrow posterior.
+        squares = [
+            np.minimum(new.gradient**2, 4 * (new.gradient - old.gradient) ** 2).clip(
+                max=_SURPRISE * curvature
+            )
+            for old, new, made in zip(self.points, points, statistics, strict=True)
+            if measuring and made.lp != old.log_density
+        ]
+        if squares:
+            found = _pooled(np.mean(squares, axis=0), self.transition.compiled.layout)
+            curvature = curvature + (found - curvature) * min(0.2, 4 / (done + 10))
         log_steps = np.array([log_step, mean])
         return replace(self, points=points, curvature=curvature, log_steps=log_steps, age=self.age + 1)
 
@@ -100,3 +110,11 @@ class Chains:
 
     def _random(self, chain: int, age: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(self.entropy, spawn_key=(chain, age)))
+
+
+def _pooled(squares: np.ndarray, layout: Layout) -> np.ndarray:
+    """Each matrix as the product of its rows' and its columns' means, which are far less noisy."""
+    for part in layout.split(squares).values():
+        if part.ndim == 2:
+            part[...] = np.outer(part.mean(1), part.mean(0)) / part.mean()
+    return squares

@@ -1,6 +1,6 @@
 """The verdict on whether a fit's chains can be trusted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import product
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 from jsdm.errors import listed
 from jsdm.kernels.mixing import mixing
 from jsdm.model.effects.base import by_draw
+from jsdm.posterior.confounding import confounding
 from jsdm.posterior.fit import Fit
 from jsdm.posterior.latent import Latent
 
@@ -16,6 +17,7 @@ R_HAT, WORST_R_HAT, EFFECTIVE_SIZE, DIVERGENT = 1.01, 1.05, 400, 0.001
 _MOST = 0.95
 _LEAST_PAIRS = 300
 _LEAST_DRAWS = 8
+_CONFOUNDED = 0.25
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -30,6 +32,9 @@ class Diagnosis:
         The chains, and the draws kept of each.
     divergences, transitions : int
         Of all chains after warm-up, thinned draws included.
+    confounding : pandas.DataFrame
+        For each spatial effect, the `share` of its variance between sites that the covariates explain, and
+        the `term` that explains most. Printing mentions a share of a quarter or more.
     """
 
     table: pd.DataFrame
@@ -37,6 +42,7 @@ class Diagnosis:
     draws: int
     divergences: int
     transitions: int
+    confounding: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=["share", "term"]))
 
     @property
     def mixed(self) -> bool:
@@ -91,6 +97,13 @@ class Diagnosis:
             advice.append(f"The slowest species are {listed(species[:3])}.")
         if not self.mixed:
             advice.append("Make more draws (in Python, with jsdm.extend), or try fewer factors or terms.")
+        for name, share, term in self.confounding[self.confounding["share"] >= _CONFOUNDED].itertuples():
+            advice.append(
+                f"The covariates, above all {term}, explain {share:.0%} of the {name!r} effect. The two are "
+                "confounded, so how they divide a species' pattern leans on the priors."
+            )
+        if self.converged:
+            advice.append("Next, jsdm.check tells whether the model fits and its factors are enough.")
         return advice
 
 
@@ -103,8 +116,20 @@ def diagnose(fit: Fit) -> Diagnosis:
     Returns
     -------
     Diagnosis
-        `.converged` is the verdict, and printing it gives the reasons and what to do.
+        `.converged` is the verdict, and printing it gives the reasons and what to do. It also says
+        when covariates are confounded with a spatial effect.
+
+    Examples
+    --------
+    >>> verdict = jsdm.diagnose(fit)
+    >>> verdict.table.columns.tolist()
+    ['quantity', 'species', 'other', 'r_hat', 'effective_size']
     """
+    return replace(judge(fit), confounding=confounding(fit))
+
+
+def judge(fit: Fit) -> Diagnosis:
+    """The verdict alone."""
     latent = Latent(fit)
     block, names, terms = latent.average_site(), latent.species, latent.design.terms
     draws = [(latent.coefficients / np.sqrt(block.variance())).reshape(-1, latent.n_draws)]

@@ -16,12 +16,13 @@ from jsdm.cores import on_one_thread
 from jsdm.errors import ConvergenceWarning, InputError, warn
 from jsdm.inference.chains import Chains
 from jsdm.inference.compile import Layout
-from jsdm.inference.diagnosis import Diagnosis, diagnose
+from jsdm.inference.diagnosis import Diagnosis, judge
 from jsdm.inference.store import Store
 from jsdm.inference.transition import Transition
 from jsdm.model.graph import build
 from jsdm.model.specification import Specification
 from jsdm.posterior.fit import Fit
+from jsdm.posterior.memory import require_memory
 from jsdm.progress import progress_bar, ticking
 
 CHECKS = (160, 320, 400, 500, 640, 800, 1_000, 1_280, 1_600, 2_000, 2_560, 3_200, 4_000, 5_600, 8_000)
@@ -34,6 +35,7 @@ _CAUTION = (0.9, 0.97, 0.995)  # the acceptance rates tried in turn against dive
 # Along a direction that crawls, a trajectory twice as long is worth up to four short ones.
 _PATIENCE, _MOST_DOUBLINGS = 1_500, 5
 _BLOCK_SECONDS = 0.25
+_SET_UP_BYTES = 64  # for each record, and each product of terms, in the pilot
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,15 @@ class Run:
         self.specification, self.request = specification, request
         entropy = int(np.random.SeedSequence(request.seed).entropy)  # type: ignore[arg-type]
         self.state = state or State(entropy, request.target_accept)
+        (n_sites, n_species), n_terms = (
+            specification.survey.occurrences.shape,
+            len(specification.design.terms),
+        )
+        require_memory(
+            _SET_UP_BYTES * (n_sites * n_species + (n_sites / 8 + n_species) * n_terms**2),
+            f"a model of {n_sites:,} sites, {n_species:,} species and {n_terms:,} terms",
+            "Leave out the rarest species, or fit the regions one by one.",
+        )
         self._model = build(specification)
         self._store = Store(Layout(self._model), request.chains, request.draws or _KEPT, self.state.thin)
         self._chains: Chains | None = None
@@ -94,7 +105,7 @@ class Run:
             if not self._store.count:
                 raise
             fit = self._fit(cut_short=True)
-            warn(f"Sampling was interrupted, so the fit is cut short. {diagnose(fit)}", ConvergenceWarning)
+            warn(f"Sampling was interrupted, so the fit is cut short. {judge(fit)}", ConvergenceWarning)
             return fit
         fit = self._fit(cut_short=False)
         if checkpoint is not None:
@@ -124,7 +135,7 @@ class Run:
         return Chains.start(transition, self.state.entropy, self.request.chains)
 
     def _judge(self) -> Diagnosis:
-        self._diagnosis = self._diagnosis or diagnose(self._fit(cut_short=False))
+        self._diagnosis = self._diagnosis or judge(self._fit(cut_short=False))
         return self._diagnosis
 
     def _target(self) -> int:

@@ -77,6 +77,12 @@ def _score_cells(means: np.ndarray, records: np.ndarray) -> f32:
     return total
 
 
+@inlined
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    for at in range(target.size):
+        target[at] = source[at]
+
+
 @vectorised
 def log_likelihood(
     fixed: np.ndarray, factors: np.ndarray, responses: np.ndarray, records: np.ndarray
@@ -97,10 +103,10 @@ def log_likelihood(
     for start in range(0, n_sites, step):
         size = min(step, n_sites - start)
         block = np.empty((n_columns, size), f32)
-        for column in range(n_columns):
-            source = fixed[column, start:] if column < n_fixed else factors[column - n_fixed, start:]
-            for site in range(size):
-                block[column, site] = source[site]
+        for column in range(n_fixed):
+            _copy(fixed[column, start:], block[column])
+        for factor in range(n_factors):
+            _copy(factors[factor, start:], block[n_fixed + factor])
         slopes = block.T @ weights
         cells, seen = slopes.reshape(-1), records[start : start + size].reshape(-1)
         for first in range(0, cells.size, _CELLS_IN_SUM):

@@ -41,7 +41,7 @@ def build(specification: Specification) -> pm.Model:
         coefficients = _coefficients(specification, pilot, shift, _stretch(bases + random, loadings))
 
         responses = pt.concatenate([coefficients, loadings])
-        variables.occurrences(data("fixed", fixed), factors, responses, records)
+        variables.occurrences(data("fixed", fixed.astype(np.float32)), factors, responses, records)
     return model
 
 
@@ -55,7 +55,8 @@ def _coefficients(
     specification: Specification, pilot: Pilot, shift: TensorVariable, stretch: TensorVariable
 ) -> TensorVariable:
     priors, intercept = specification.priors, np.arange(len(pilot.mean)) == 0
-    mean = pm.Normal("community_mean", 0, data("mean_sd", priors.mean_sd), dims="term")
+    mean_sd = data("mean_sd", np.where(intercept, priors.mean_sd, priors.slope_mean_sd))
+    mean = pm.Normal("community_mean", 0, mean_sd, dims="term")
     median = np.where(intercept, priors.intercept_spread, priors.slope_spread)
     log_sd = np.where(intercept, priors.intercept_spread_log_sd, priors.slope_spread_log_sd)
     spread = pm.LogNormal(

@@ -14,8 +14,9 @@ class Priors:
 
     Parameters
     ----------
-    mean_sd : float
-        The standard deviation of the normal prior, centred on 0, of each community mean.
+    mean_sd, slope_mean_sd : float
+        The standard deviation of the normal prior, centred on 0, of the community mean: for the intercept,
+        and for every other term. A wide one for slopes says that all species come and go together.
     intercept_spread, slope_spread : float
         The prior median of the spread between species, for the intercept and for every other term.
     intercept_spread_log_sd, slope_spread_log_sd : float
@@ -28,6 +29,7 @@ class Priors:
     """
 
     mean_sd: float = 2.0
+    slope_mean_sd: float = 0.5
     intercept_spread: float = 1.0
     intercept_spread_log_sd: float = 0.4
     slope_spread: float = 0.5
@@ -44,7 +46,8 @@ class Priors:
         """The priors, a line each."""
         return [
             "coefficient ~ Normal(community mean, spread), for each species and standardised term",
-            f"community mean ~ Normal(0, {self.mean_sd:g})",
+            f"community mean intercept ~ Normal(0, {self.mean_sd:g})",
+            f"community mean slope ~ Normal(0, {self.slope_mean_sd:g})",
             f"intercept spread ~ LogNormal(log {self.intercept_spread:g}, {self.intercept_spread_log_sd:g})",
             f"slope spread ~ LogNormal(log {self.slope_spread:g}, {self.slope_spread_log_sd:g})",
         ]

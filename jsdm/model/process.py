@@ -13,6 +13,7 @@ SMOOTHNESS = {"exponential": 1, "matern32": 3, "matern52": 5}
 
 _NUGGET = 1e-8  # keeps smooth kernels invertible when places nearly coincide
 _KNOT_GAP = 0.3  # in log range
+_SLAB = 2_048  # places at a time, each with a matrix of its neighbours
 
 
 def correlation(kernel: str, scaled_distance: np.ndarray) -> np.ndarray:
@@ -98,9 +99,13 @@ def tabulate(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The table and neighbours of `kernels.field` for ordered, distinct places, from `start` on."""
     splines, neighbours = _Splines(*ranges), earlier_neighbours(places, count)[start:]
-    table = _conditionals(kernel, places[start:], places, neighbours, splines.nodes)
-    table[..., -1] = 0.5 * np.log(table[..., -1])
-    return splines.through(table), np.maximum(neighbours, 0)
+    table = np.empty((len(splines.nodes), len(neighbours), count + 1))
+    for first in range(0, len(neighbours), _SLAB):
+        slab = slice(first, first + _SLAB)
+        values = _conditionals(kernel, places[start:][slab], places, neighbours[slab], splines.nodes)
+        values[..., -1] = 0.5 * np.log(values[..., -1])
+        table[:, slab] = splines.through(values)
+    return table, np.maximum(neighbours, 0)
 
 
 def full_conditionals(

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import arviz as az
 import numpy as np
 import pandas as pd
@@ -138,6 +140,14 @@ def test_a_job_too_large_for_memory_is_refused_before_compiling(monkeypatch):
     monkeypatch.setattr(Compiled, "__init__", lambda *_: pytest.fail("compiled"))
     with pytest.raises(jsdm.InputError, match=r"64 chains of 100,000 draws.* GB"):
         jsdm.Model(small_survey(400, 800)).fit(chains=64, draws=100_000)
+
+
+def test_a_survey_too_large_for_memory_is_refused_before_the_model_is_built(monkeypatch):
+    model = jsdm.Model(small_survey(400, 800))
+    monkeypatch.setattr(run, "build", lambda *_: pytest.fail("built"))
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=1e7))
+    with pytest.raises(jsdm.InputError, match=r"400 sites, 800 species.* GB"):
+        model.fit()
 
 
 def test_an_error_in_a_chain_reaches_the_user(model, monkeypatch):

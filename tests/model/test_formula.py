@@ -190,7 +190,7 @@ def test_priors_are_printed_and_can_be_changed():
     changed = jsdm.Model(SURVEY, "~ rain", effects, priors=jsdm.Priors(mean_sd=7))
     for text in ("Normal(0, 7)", "LogNormal(log 0.25, 0.6)", "from 3 to 70", "factors=2", "~ rain"):
         assert text in repr(changed)
-    assert changed.to_pymc()["community_mean"].owner.inputs[-1].eval(mode="FAST_COMPILE") == 7
+    assert changed.to_pymc()["community_mean"].owner.inputs[-1].eval(mode="FAST_COMPILE")[0] == 7
 
 
 @pytest.mark.parametrize(

@@ -128,8 +128,10 @@ class FactorEffect(Effect):
         require_positive("scale", self.scale)
 
     def settle(self, survey: Survey) -> Self:
-        default = -(-survey.occurrences.shape[1] // self.species_per_factor)
-        return replace(self, factors=self.factors or min(default, self.most_factors))
+        return replace(self, factors=self.factors or self._default_factors(survey))
+
+    def _default_factors(self, survey: Survey) -> int:
+        return min(-(-survey.occurrences.shape[1] // self.species_per_factor), self.most_factors)
 
     def describe(self) -> list[str]:
         return [f"loadings ~ Normal(0, scale), {variables.describe_scale(self.scale)}"]

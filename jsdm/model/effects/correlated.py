@@ -25,8 +25,8 @@ from jsdm.model.pilot import Pilot
 from jsdm.model.process import SMOOTHNESS, Kriging, full_conditionals, spread_out, tabulate
 from jsdm.survey import Survey
 
-# How much of a place's information centres its field.
-_CENTRING = 0.04
+# How much of a place's information centres its field. From 0.04 to 0.4 are nearly as good.
+_CENTRING = 0.15
 _FAINT = 0.2  # an amplitude below which the records say little about a field
 
 
@@ -116,7 +116,7 @@ class CorrelatedEffect(FactorEffect):
             position,
             amplitude**2 / (amplitude**2 + _FAINT**2) / weight,
             variables.data(label("place_information"), _CENTRING * np.bincount(place_of_site, pilot.by_site)),
-            variables.data(label("table"), table),
+            variables.data(label("table"), table.astype(np.float32)),
             variables.data(label("neighbours"), neighbours),
             dims=(label("factor"), label("place")),
         )
@@ -133,11 +133,9 @@ class CorrelatedEffect(FactorEffect):
     def identified(self, draws: xr.Dataset) -> xr.Dataset:
         # Factors swap between chains, but their sorted ranges do not.
         ranges = np.sort(self.ranges(draws[self.label("position")].to_numpy()))
-        return (
-            super()
-            .identified(draws)
-            .assign({self.label("range"): (("chain", "draw", self.label("rank")), ranges)})
-        )
+        rank = self.label("rank")
+        found = super().identified(draws).assign({self.label("range"): (("chain", "draw", rank), ranges)})
+        return found.assign_coords({rank: np.arange(ranges.shape[-1])})
 
     def fitted(self, survey: Survey, layout: xr.Dataset, draws: xr.Dataset) -> Fitted:
         return _FittedCorrelated(self, survey, layout, draws)

@@ -27,7 +27,8 @@ class Local(FactorEffect):
     Parameters
     ----------
     factors : int, optional
-        How many. By default one for every six species, and at most three.
+        How many. By default one for every six species, and at most three. Twice that if the survey has no
+        coordinates, since they must then stand in for spatial factors too.
     scale : float
         The prior median of the loadings' standard deviation.
     """
@@ -39,6 +40,9 @@ class Local(FactorEffect):
     part_of_known = False
     most_factors = 3
     species_per_factor = 6
+
+    def _default_factors(self, survey: Survey) -> int:
+        return super()._default_factors(survey) * (2 if survey.coordinates is None else 1)
 
     def describe(self) -> list[str]:
         return ["factors ~ Normal(0, 1), at each site", *super().describe()]

@@ -17,7 +17,7 @@ class Spatial(CorrelatedEffect):
     Parameters
     ----------
     factors : int, optional
-        How many, each with its own range. By default one for every five species, and at most four.
+        How many, each with its own range. By default one for every two species, and at most five.
     kernel : {"exponential", "matern32", "matern52"}
         From the roughest to the smoothest. The exponential correlation at distance d is exp(-d / range).
     neighbours : int
@@ -41,8 +41,8 @@ class Spatial(CorrelatedEffect):
     scale: float = 0.5
 
     needs_coordinates = True
-    most_factors = 4
-    species_per_factor = 5
+    most_factors = 5
+    species_per_factor = 2
 
     def surveyed(self, survey: Survey) -> np.ndarray:
         return site_points(survey, self)
