@@ -39,6 +39,12 @@ class Model:
         has a tree.
     priors : Priors, optional
         Those of the coefficients. An effect's priors are its own arguments.
+
+    Examples
+    --------
+    >>> jsdm.Model(survey, "~ poly(degree_days, 2) + slope", [jsdm.Spatial(factors=2), jsdm.Patches()])
+    Multivariate probit of 64 species at 300 sites
+    ...
     """
 
     def __init__(
@@ -101,6 +107,14 @@ class Model:
             Whether to show a progress bar.
         checkpoint : path, optional
             A file to save the fit to every 45 seconds. The same call goes on from it after a crash.
+
+        Examples
+        --------
+        A trial run, too short to converge:
+
+        >>> model = jsdm.Model(jsdm.datasets.alpine_plants(min_presences=100), "~ slope", [jsdm.Local()])
+        >>> model.fit(seed=1, chains=2, tune=20, draws=10).idata.posterior["beta"].dims
+        ('chain', 'draw', 'species', 'term')
         """
         require_count("chains", chains, most=64)
         require_count("tune", tune, 20, 100_000)
@@ -140,6 +154,13 @@ def extend(fit: Fit, *, draws: int, cores: int | None = None, progress: bool = T
     """A new fit with `draws` more draws in each chain, thinned as the others were.
 
     The chains go on from where they stopped, and make the draws that an unbroken run would have made.
+
+    Examples
+    --------
+    >>> model = jsdm.Model(jsdm.datasets.alpine_plants(min_presences=100), "~ slope", [jsdm.Local()])
+    >>> short = model.fit(seed=1, chains=2, tune=20, draws=10)
+    >>> jsdm.extend(short, draws=15).draws.sizes["draw"]
+    25
     """
     if not isinstance(fit, Fit):
         raise InputError(f"Expected the Fit that Model.fit() returns, not a {type(fit).__name__}.")

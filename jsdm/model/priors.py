@@ -26,6 +26,10 @@ class Priors:
         coefficient. With traits, a spread is what they leave unexplained.
     signal_alpha, signal_beta : float
         The two parameters of the beta prior on the phylogenetic signal. By default it is uniform from 0 to 1.
+
+    Examples
+    --------
+    >>> model = jsdm.Model(survey, "~ slope", priors=jsdm.Priors(slope_spread=0.25))
     """
 
     mean_sd: float = 2.0

@@ -28,6 +28,11 @@ class Fit:
         standardised terms, and each effect's scale and sorted ranges. Traits add `beta_trait` (chain, draw,
         trait, term), the change in `beta` for one unit of a trait, and a tree adds `phylogenetic_signal`.
         `variables` holds the PyMC model's own, whose factors and loadings rotate and swap between chains.
+
+    Examples
+    --------
+    >>> fit.thin(10).idata.posterior.sizes["draw"]
+    10
     """
 
     specification: Specification
@@ -105,7 +110,14 @@ class Fit:
 
 
 def load(path: str | PathLike) -> Fit:
-    """Open a fit that `Fit.save` wrote. No code from the file is run, and nothing is compiled."""
+    """Open a fit that `Fit.save` wrote. No code from the file is run, and nothing is compiled.
+
+    Examples
+    --------
+    >>> fit.save("fit.nc")
+    >>> jsdm.load("fit.nc").draws.equals(fit.draws)
+    True
+    """
     fit = Fit(*storage.read(path))
     if not fit.draws.sizes["draw"]:
         raise InputError(f"{str(path)!r} is a checkpoint with no draws yet. Repeat the fit to go on from it.")

@@ -45,6 +45,12 @@ class Group(FactorEffect):
         Columns within which the labels start again, as when every transect has its own plot 1.
     scale : float
         The prior median of the loadings' standard deviation.
+
+    Examples
+    --------
+    >>> visited = jsdm.datasets.alpine_plants()
+    >>> visited.sites["observer"] = np.resize(["A", "B", "C", "D"], 300)
+    >>> model = jsdm.Model(visited, "~ slope", [jsdm.Group("observer"), jsdm.Local()])
     """
 
     column: str

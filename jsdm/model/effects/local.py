@@ -31,6 +31,10 @@ class Local(FactorEffect):
         coordinates, since they must then stand in for spatial factors too.
     scale : float
         The prior median of the loadings' standard deviation.
+
+    Examples
+    --------
+    >>> model = jsdm.Model(survey, "~ slope", [jsdm.Local(factors=4)])
     """
 
     factors: int | None = None

@@ -43,6 +43,10 @@ class Patches(Effect):
         How many. More resolve smaller patches. By default one for every five places, and at most 60.
     scale : float
         The prior median of the fields' standard deviation.
+
+    Examples
+    --------
+    >>> model = jsdm.Model(survey, "~ slope", [jsdm.Spatial(), jsdm.Patches(patterns=30)])
     """
 
     patterns: int | None = None

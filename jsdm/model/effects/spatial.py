@@ -30,6 +30,10 @@ class Spatial(CorrelatedEffect):
         short and a long class, between which the chains seldom move a factor.
     scale : float
         The prior median of the loadings' standard deviation.
+
+    Examples
+    --------
+    >>> model = jsdm.Model(survey, "~ slope", [jsdm.Spatial(factors=3, kernel="matern32"), jsdm.Patches()])
     """
 
     factors: int | None = None

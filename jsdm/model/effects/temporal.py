@@ -33,6 +33,12 @@ class Temporal(CorrelatedEffect):
         the median gap between surveyed times, and twice the length of the study.
     kernel, neighbours, range_shape, scale
         As for `Spatial`.
+
+    Examples
+    --------
+    >>> visited = jsdm.datasets.alpine_plants()
+    >>> visited.sites["year"] = np.resize(range(2002, 2010), 300)
+    >>> model = jsdm.Model(visited, "~ slope", [jsdm.Temporal("year"), jsdm.Local()])
     """
 
     column: str
