@@ -7,7 +7,7 @@ import typer
 
 from jsdm.cli.export import require_folder
 from jsdm.cli.figures import save_plot
-from jsdm.cli.report import NOT_CONVERGED, say
+from jsdm.cli.report import NOT_CONVERGED, say, say_check
 
 if TYPE_CHECKING:
     from jsdm.posterior.fit import Fit
@@ -33,6 +33,7 @@ def demo(
     say(diagnosis)
     fit.save(out / "fit.nc")
     say(f"Wrote {out / 'fit.nc'}")
+    say_check(fit, seed=1)
     _report(fit, out)
     if not diagnosis.converged:
         raise typer.Exit(NOT_CONVERGED)

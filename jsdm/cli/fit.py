@@ -14,7 +14,7 @@ from typer import Argument, Option
 
 from jsdm.cli.export import require_output, write_csv
 from jsdm.cli.options import reads_occurrences, split_names
-from jsdm.cli.report import INTERRUPTED, NOT_CONVERGED, say
+from jsdm.cli.report import INTERRUPTED, NOT_CONVERGED, say, say_check
 from jsdm.errors import ConvergenceWarning, InputError
 
 if TYPE_CHECKING:
@@ -122,6 +122,7 @@ def fit(
     if pairs is not None:
         write_csv(jsdm.pairs(result, cores=cores, progress=sys.stderr.isatty()), pairs)
         say(f"Wrote {pairs}")
+    say_check(result, seed=seed, cores=cores)
     if not verdict.converged:
         raise typer.Exit(NOT_CONVERGED)
 

@@ -30,6 +30,17 @@ def say(text: object = "", *, err: bool = False) -> None:
     print(shown.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
 
 
+def say_check(fit: Any, **options: Any) -> None:
+    """Say what a fitted model misses. A survey too large to check is no fault of the fit."""
+    import jsdm
+
+    try:
+        sentences = jsdm.check(fit, progress=sys.stderr.isatty(), **options).sentences
+    except InputError as error:
+        sentences = [f"Not made. {error}"]
+    say("\n  ".join(["\nPredictive check:", *sentences]))
+
+
 def plainly(command: Callable[..., None]) -> Callable[..., None]:
     """Make a command print notices as plain lines, and end on bad input with a message and no traceback."""
 

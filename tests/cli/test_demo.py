@@ -19,6 +19,8 @@ def test_the_demo_lists_and_maps_the_strongest_pairs_of_each_sign(tmp_path, monk
 
     assert result.exit_code == NOT_CONVERGED, "ten stated draws cannot pass the verdict"
     lines = result.stdout.splitlines()
+    assert lines[lines.index("Predictive check:") + 1].strip() == jsdm.check(fit, seed=1).sentences[0]
+    assert jsdm.load(tmp_path / "fit.nc").draws.equals(fit.draws)
     for heading, pair in [("1 positive", names[[0, 1]]), ("2 negative", names[[0, 2]])]:
         assert lines[lines.index(f"The strongest of {heading} associations:") + 2].split()[:2] == list(pair)
     maps = {path.stem: plt.imread(path) for path in tmp_path.glob("*.png")}
