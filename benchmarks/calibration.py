@@ -126,4 +126,5 @@ if __name__ == "__main__":
         for ax, quantity in zip(row, runs["spatial"], strict=True):
             ax.set_title(quantity)
             ax.hist(found.get(quantity, []), np.linspace(0, 1, 11))
+            ax.set_visible(quantity in found or ax is row[0])
     figure.savefig("calibration.png", dpi=70)
