@@ -20,13 +20,16 @@ def progress_bar(total: int | None, description: str, *, unit: str, show: bool =
 @contextmanager
 def ticking(description: str, *, show: bool = True) -> Iterator[None]:
     """Show the time passing during work that cannot report its own progress. It can decorate a function."""
+    if not show:
+        yield
+        return
     done = threading.Event()
 
     def tick(bar: tqdm) -> None:
         while not done.wait(1):
             bar.update()
 
-    with tqdm(desc=description, bar_format="{desc} [{elapsed}]", disable=not show, delay=2 * DELAY) as bar:
+    with tqdm(desc=description, bar_format="{desc} [{elapsed}]", delay=2 * DELAY) as bar:
         thread = threading.Thread(target=tick, args=(bar,), daemon=True)
         thread.start()
         try:

@@ -11,6 +11,7 @@ from jsdm.errors import InputError, require_count, require_known
 from jsdm.kernels.bivariate import fill_log_tables, fill_tables
 from jsdm.kernels.normal import Floats
 from jsdm.posterior.pair_routes import log_cells_by_factors, simulated_shares
+from jsdm.progress import ticking
 from jsdm.seeds import Seed, generator
 
 Method = Literal["exact", "factors", "monte_carlo"]
@@ -67,6 +68,7 @@ def pair_table(
     *,
     n_samples: int = N_SAMPLES,
     seed: Seed = None,
+    progress: bool = True,
 ) -> PairTable:
     """The probabilities of finding both, one or neither of two species, and their odds ratio.
 
@@ -87,6 +89,8 @@ def pair_table(
         Pairs simulated for each table by "monte_carlo". A cell needs several times 1 / probability.
     seed : int or numpy.random.Generator, optional
         Makes "monte_carlo" repeatable.
+    progress : bool
+        Show the time passing if the work takes more than a few seconds.
 
     Returns
     -------
@@ -101,10 +105,12 @@ def pair_table(
     """
     check_method(method, n_samples)
     inputs = _checked(mean_a, mean_b, rho)
-    if method == "monte_carlo":
-        return _simulated_table(cells(*inputs, method, n_samples=n_samples, seed=seed), n_samples)
-    fill = fill_log_tables if method == "exact" else _fill_by_factors
-    log_p11, log_p10, log_p01, log_p00, log_odds_ratio = _elementwise(fill, inputs, 5)
+    # For a few tables, watching the time would take longer than the work.
+    with ticking("Tables", show=progress and np.broadcast(*inputs).size > _CHUNK):
+        if method == "monte_carlo":
+            return _simulated_table(cells(*inputs, method, n_samples=n_samples, seed=seed), n_samples)
+        fill = fill_log_tables if method == "exact" else _fill_by_factors
+        log_p11, log_p10, log_p01, log_p00, log_odds_ratio = _elementwise(fill, inputs, 5)
     errors = np.broadcast_to(0.0, (4, *log_p11.shape))
     empty = np.broadcast_to(False, log_p11.shape)
     return PairTable(log_p11, log_p10, log_p01, log_p00, log_odds_ratio, errors[0], errors, empty[()])

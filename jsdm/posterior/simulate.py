@@ -13,7 +13,7 @@ from jsdm.posterior.fit import Fit
 from jsdm.posterior.latent import Given, Latent
 from jsdm.posterior.memory import require_memory
 from jsdm.posterior.parameters import Parameters
-from jsdm.progress import progress_bar
+from jsdm.progress import progress_bar, ticking
 from jsdm.seeds import generator
 from jsdm.survey import read_table
 from jsdm.survey.grid import Grid
@@ -134,7 +134,11 @@ def _fill(
 ) -> None:
     """Fill (community, site, species) from latent values (species, site, community), a batch at a time."""
     at_once = max(1, _CELLS // max(math.prod(records.shape[1:]), 1))
-    with progress_bar(len(records), "Simulating", unit="community", show=progress) as bar:
+    counted = len(records) > at_once  # One batch has no steps to count.
+    with (
+        progress_bar(len(records), "Simulating", unit="community", show=progress and counted) as bar,
+        ticking("Simulating", show=progress and not counted),
+    ):
         for start in range(0, len(records), at_once):
             batch = slice(start, min(start + at_once, len(records)))
             records[batch, sites] = (latent(batch) > 0).T
