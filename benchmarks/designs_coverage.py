@@ -14,9 +14,10 @@ import pandas as pd
 from scipy import stats
 
 import jsdm
+from jsdm.model.variables import SCALE_LOG_SD
 
 SITES, SPECIES, RANGES, SCALE = 90, 16, (1, 20), 0.5
-PRIORS = jsdm.Priors(mean_sd=0.5)
+PRIORS = jsdm.Priors(mean_sd=0.5, slope_mean_sd=0.5)
 
 
 def below_truth(rng: np.random.Generator) -> dict[str, float]:
@@ -27,7 +28,8 @@ def below_truth(rng: np.random.Generator) -> dict[str, float]:
     years = np.sort(rng.choice(25, 10, replace=False))
     transect, observer, when = (rng.permutation(np.arange(SITES) % count) for count in (15, 5, len(years)))
 
-    signal, effects, scales = rng.uniform(), rng.normal(0, PRIORS.trait_sd, 2), abs(rng.normal(0, SCALE, 3))
+    signal, effects = rng.uniform(), rng.normal(0, PRIORS.trait_sd, 2)
+    scales = rng.lognormal(np.log(SCALE), SCALE_LOG_SD, 3)
     reach = RANGES[0] * (RANGES[1] / RANGES[0]) ** rng.beta(3, 3)
     spread = rng.lognormal(
         np.log([PRIORS.intercept_spread, PRIORS.slope_spread]),
