@@ -5,11 +5,13 @@ from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
 import pymc as pm
 import xarray as xr
 
 from jsdm.cores import count_cores
 from jsdm.errors import InputError, listed, require_count, require_probability
+from jsdm.inference.diagnosis import warned
 from jsdm.inference.run import Request, Run, saved_request
 from jsdm.model.effects import Effect
 from jsdm.model.graph import build
@@ -17,6 +19,7 @@ from jsdm.model.priors import Priors
 from jsdm.model.specification import Specification
 from jsdm.posterior import storage
 from jsdm.posterior.fit import Fit
+from jsdm.seeds import Seed, generator
 from jsdm.survey import Survey
 
 
@@ -75,7 +78,7 @@ class Model:
     def fit(
         self,
         *,
-        seed: int | None = None,
+        seed: Seed = None,
         chains: int = 4,
         draws: int | None = None,
         tune: int = 100,
@@ -90,13 +93,13 @@ class Model:
 
         Parameters
         ----------
-        seed : int, optional
+        seed : int or numpy.random.Generator, optional
             The same seed gives the same draws, on any number of cores.
         chains : int
         draws : int, optional
             Draws of each chain, all kept. By default the chains run until they pass `diagnose`, or make at
-            most 8,000 draws each, and are thinned to at most 500 each. If they diverge they start again with
-            smaller steps, and if they crawl with longer trajectories.
+            most 8,000 draws each, and are thinned to about 2,000 in all. If they diverge they start again
+            with smaller steps, and if they crawl with longer trajectories.
         tune : int
             Warm-up draws of each chain.
         target_accept : float
@@ -120,6 +123,10 @@ class Model:
         require_count("tune", tune, 20, 100_000)
         if draws is not None:
             require_count("draws", draws, most=100_000)
+        if not isinstance(checkpoint, str | PathLike | None):
+            raise InputError(f"checkpoint= is the path of a file, such as 'run.nc', not {checkpoint!r}.")
+        if isinstance(seed, np.random.Generator | np.random.SeedSequence):
+            seed = int(generator(seed).integers(2**63))
         if seed is not None:
             require_count("seed", seed, 0, 2**128)
         require_probability("target_accept", target_accept)
@@ -127,7 +134,10 @@ class Model:
         seed, draws = (None if number is None else int(number) for number in (seed, draws))
         request = Request(seed, int(chains), draws, int(tune), float(target_accept))
         if checkpoint is not None and Path(checkpoint).expanduser().exists():
-            run = Run.continuing(*self._own_checkpoint(checkpoint, request))
+            saved = Fit(*self._own_checkpoint(checkpoint, request))
+            if not saved.cut_short:
+                return warned(saved)
+            run = Run.continuing(saved.specification, saved.idata)
         else:
             run = Run(self.specification, request)
         return run.finish(cores=cores, progress=progress, checkpoint=checkpoint)

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from jsdm.errors import listed
+from jsdm.errors import ConvergenceWarning, listed, warn
 from jsdm.kernels.mixing import mixing
 from jsdm.model.effects.base import by_draw
 from jsdm.posterior.confounding import confounding
@@ -149,6 +149,13 @@ def judge(fit: Fit) -> Diagnosis:
     enough = by_chain.shape[2] >= _LEAST_DRAWS
     table["r_hat"], table["effective_size"] = mixing(by_chain) if enough else (np.nan, np.nan)
     return Diagnosis(table, *by_chain.shape[1:], *_divergences(fit))
+
+
+def warned(fit: Fit, verdict: Diagnosis | None = None) -> Fit:
+    """The fit, after a warning if it has not converged."""
+    if not (verdict := verdict or judge(fit)).converged:
+        warn(str(verdict), ConvergenceWarning)
+    return fit
 
 
 def _pairs(n_species: int) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from os import PathLike
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import xarray as xr
@@ -16,7 +16,7 @@ from jsdm.cores import on_one_thread
 from jsdm.errors import ConvergenceWarning, InputError, warn
 from jsdm.inference.chains import Chains
 from jsdm.inference.compile import Layout
-from jsdm.inference.diagnosis import Diagnosis, judge
+from jsdm.inference.diagnosis import Diagnosis, judge, warned
 from jsdm.inference.store import Store
 from jsdm.inference.transition import Transition
 from jsdm.model.graph import build
@@ -29,7 +29,7 @@ CHECKS = (160, 320, 400, 500, 640, 800, 1_000, 1_280, 1_600, 2_000, 2_560, 3_200
 """The transitions of each chain at which an open-ended run is judged."""
 CHECKPOINT_SECONDS = 45.0
 
-_KEPT = 500  # the most draws of a chain that an open-ended run keeps
+_KEPT = 500  # the most draws that an open-ended run keeps of each of four chains or more
 _WORK = 32_000  # and the most transitions that it makes, counted in the shortest trajectories
 _CAUTION = (0.9, 0.97, 0.995)  # the acceptance rates tried in turn against divergences
 # Along a direction that crawls, a trajectory twice as long is worth up to four short ones.
@@ -58,6 +58,8 @@ class State:
     warmed: int = 0
     doublings: int = 0
     thin: int = 1
+    stale: bool = False
+    """Whether the draws are from before a new beginning. They are kept until there are others."""
 
 
 class Run:
@@ -77,7 +79,9 @@ class Run:
             "Leave out the rarest species, or fit the regions one by one.",
         )
         self._model = build(specification)
-        self._store = Store(Layout(self._model), request.chains, request.draws or _KEPT, self.state.thin)
+        self._share = 4 / min(request.chains, 4)  # fewer chains must each do more
+        capacity = request.draws or int(_KEPT * self._share)
+        self._store = Store(Layout(self._model), request.chains, capacity, self.state.thin)
         self._chains: Chains | None = None
         self._earlier = xr.Dataset()
         self._diagnosis: Diagnosis | None = None
@@ -87,7 +91,7 @@ class Run:
         """The run that left `idata`: to be finished, or to make `more` draws."""
         request, state = saved_request(idata), State(**json.loads(idata["sampler"].attrs["state"]))
         if more is not None:
-            request = replace(request, draws=idata["variables"].sizes["draw"] + more)
+            request, state.stale = replace(request, draws=idata["variables"].sizes["draw"] + more), False
         run = cls(specification, request, state)
         run._store.restore(idata["variables"].to_dataset(), idata["sample_stats"].to_dataset())
         run._earlier = idata["sampler"].to_dataset()
@@ -110,9 +114,7 @@ class Run:
         fit = self._fit(cut_short=False)
         if checkpoint is not None:
             fit.save(checkpoint)
-        if not self._judge().converged:
-            warn(str(self._judge()), ConvergenceWarning)
-        return fit
+        return warned(fit, self._judge())
 
     def _sample(self, cores: int) -> None:
         if not (target := self._target()):
@@ -122,6 +124,8 @@ class Run:
         try:
             with progress_bar(None, "Sampling", unit="draw", show=self._show) as bar:
                 while target:
+                    if target > self._store.values.shape[1] * self._store.thin:
+                        pool.submit(self._store.halve).result()  # Ctrl-C cannot stop a thread halfway
                     self._advance(target, pool.map if cores > 1 else map, bar)
                     target = self._target()
         finally:
@@ -143,10 +147,10 @@ class Run:
         store, state = self._store, self.state
         if self.request.draws is not None:
             return self.request.draws * store.thin if store.count < self.request.draws else 0
-        if store.made in CHECKS:
+        if store.made in CHECKS and not state.stale:
             diagnosis = self._judge()
             higher = [rate for rate in _CAUTION if rate > state.target_accept]
-            crawl = store.made * diagnosis.shortfall / max(_PATIENCE, 4 * store.made)
+            crawl = store.made * diagnosis.shortfall / max(_PATIENCE * self._share, 4 * store.made)
             if not diagnosis.smooth and higher:
                 state.target_accept = higher[0]
                 self._begin_again()
@@ -155,26 +159,29 @@ class Run:
             elif crawl > 1 and state.doublings < _MOST_DOUBLINGS:
                 state.doublings = min(state.doublings + (1 if crawl < 3 else 2), _MOST_DOUBLINGS)
                 self._begin_again()
-        return next(check for check in CHECKS if check > store.made)
+        return next(check for check in CHECKS if check > store.made or state.stale)
 
     def _begin_again(self) -> None:
         """Treat the draws so far as warm-up, and repeat the end of the tuning."""
-        self.state.warmed = self.request.tune // 2
-        self._store.clear()
+        self.state.warmed, self.state.stale = self.request.tune // 2, True
 
     def _advance(self, target: int, each: Callable, bar: tqdm) -> None:
         """Finish warm-up and draw to the target, in blocks between which the run can be saved or stopped."""
         store, state, tune, block = self._store, self.state, self.request.tune, 1
-        if self.request.draws is None and target > _KEPT * store.thin:
-            store.halve()
-        bar.total = bar.n + self.request.chains * (tune - state.warmed + target - store.made)
-        while self._chains and store.made < target:
+        bar.total = bar.n + self.request.chains * (
+            tune - state.warmed + target - store.made * (not state.stale)
+        )
+        while self._chains and (state.stale or store.made < target):
             began, age, self._diagnosis = time.monotonic(), self._chains.age, None
             if state.warmed < tune:
                 self._chains = self._chains.warm(
                     state.warmed, tune, state.target_accept, state.doublings, each
                 )
                 state.warmed += 1
+            elif state.stale:
+                self._chains, statistics = self._chains.draw(store.values[:, :1], 1, state.doublings, each)
+                store.count, store.thin, state.stale = 0, 1, False
+                store.file(statistics)
             else:
                 room = store.values[:, store.count : min(store.count + block, target // store.thin)]
                 self._chains, statistics = self._chains.draw(room, store.thin, state.doublings, each)
@@ -203,6 +210,16 @@ class Run:
         )
         fit.idata.attrs["cut_short"] = int(cut_short)
         return fit
+
+
+def same_effort(idata: xr.DataTree) -> dict[str, Any]:
+    """The options of `Model.fit` that would sample other sites as thoroughly as `idata` was."""
+    if "sampler" not in idata:
+        return {}
+    request, state = saved_request(idata), State(**json.loads(idata["sampler"].attrs["state"]))
+    adapted = state.thin > 1 or state.doublings or state.target_accept != request.target_accept
+    options = asdict(replace(request, draws=None) if adapted else request)
+    return {name: value for name, value in options.items() if name != "seed"}
 
 
 def saved_request(idata: xr.DataTree) -> Request:

@@ -48,10 +48,6 @@ class Store:
             self._statistics[name][:, self.count : self.count + new] = values
         self.count += new
 
-    def clear(self) -> None:
-        """Forget every draw."""
-        self.count, self.thin = 0, 1
-
     def halve(self) -> None:
         """Drop every other draw, from an even count. No divergence is forgotten."""
         count = self.count

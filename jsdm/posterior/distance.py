@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
 from jsdm.errors import InputError
-from jsdm.model.effects.base import Fitted
+from jsdm.model.effects.patches import FittedPatches
 from jsdm.model.process import correlation
 from jsdm.posterior.fit import Fit
 from jsdm.posterior.labelling import Labeller
@@ -88,7 +89,9 @@ def correlogram(
     result = labeller.empty(sizes, "Ask for fewer.")
 
     spread = np.sqrt(latent.average_site().variance())
-    own = np.zeros((len(apart), 1)) if patches is None else _own_covariance(patches, places, apart)
+    own = np.zeros((len(apart), 1))
+    if isinstance(patches, FittedPatches):
+        own = _own_covariance(patches, places, apart)
     loadings, decay = np.zeros((len(spread), 0, 1)), np.zeros((len(apart), 0, 1))
     if spatial is not None:
         loadings, decay = spatial.loadings, correlation(spatial.effect.kernel, apart[:, None, None] / ranges)
@@ -114,7 +117,7 @@ def _usual(places: np.ndarray, ranges: np.ndarray) -> np.ndarray:
 
 
 def _checked(distances: ArrayLike) -> np.ndarray:
-    apart = np.atleast_1d(distances)
+    apart = pd.Series(np.atleast_1d(np.array(distances, object)).tolist()).to_numpy()
     if apart.ndim != 1 or apart.dtype.kind not in "iuf" or not len(apart) or not (apart >= 0).all():
         raise InputError(f"distances= is a list of numbers that are 0 or more, not {distances!r:.80}.")
     if np.isinf(apart).any():
@@ -122,7 +125,7 @@ def _checked(distances: ArrayLike) -> np.ndarray:
     return apart.astype(float)
 
 
-def _own_covariance(patches: Fitted, places: np.ndarray, apart: np.ndarray) -> np.ndarray:
+def _own_covariance(patches: FittedPatches, places: np.ndarray, apart: np.ndarray) -> np.ndarray:
     """(distance, draw): the covariance of a species' own field, from its patterns' semivariograms."""
     places = places[np.random.default_rng(0).permutation(len(places))[:_PARTNERS]]
     basis = patches.effect.basis(patches.layout, places)[0]
@@ -134,6 +137,5 @@ def _own_covariance(patches: Fitted, places: np.ndarray, apart: np.ndarray) -> n
         centres.append(between[first, second].mean())
         halves.append(np.square(basis[first] - basis[second]).mean(0) / 2)
     semivariance = np.array([np.interp(apart, centres, pattern) for pattern in np.transpose(halves)]).T
-    power = np.exp(np.outer(patches.layout[patches.effect.label("log_power")], patches.values("decay")))
     # Few places are far apart, and their patterns then differ by chance more than the whole field varies.
-    return patches.own_variance * np.maximum(1 - semivariance @ (power / power.sum(0)), 0)
+    return patches.own_variance * np.maximum(1 - semivariance @ patches.shares, 0)

@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from jsdm.cores import count_cores
 from jsdm.errors import InputError, require_count, require_known, require_probability
 from jsdm.fitting import Model
+from jsdm.inference.diagnosis import judge
 from jsdm.posterior.batches import in_batches
 from jsdm.posterior.fit import Fit
 from jsdm.posterior.memory import require_memory
@@ -156,7 +157,10 @@ def check(
                 "ci_prob": float(ci_prob),
             }
             statistics |= {name: found.assign_attrs(attrs) for name, found in each.judge(values).items()}
-    return Check(statistics, findings(statistics, specification, prior), prior, int(replicates))
+    sentences = findings(statistics, specification, prior)
+    if not prior and not judge(fit).converged:
+        sentences.append("The chains have not converged, so all this may change. See jsdm.diagnose.")
+    return Check(statistics, sentences, prior, int(replicates))
 
 
 def _measure(

@@ -1,6 +1,5 @@
 """Leave one site out, from a single fit."""
 
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,9 @@ from joblib import Parallel, delayed
 from scipy.special import softmax
 
 from jsdm.cores import count_cores, on_one_thread
-from jsdm.errors import ConvergenceWarning, InputError, listed, require_count, warn
-from jsdm.inference.run import saved_request
+from jsdm.errors import ConvergenceWarning, InputError, listed, warn
+from jsdm.inference.diagnosis import judge
+from jsdm.inference.run import same_effort
 from jsdm.model.effects.base import Rows
 from jsdm.posterior.fit import Fit
 from jsdm.posterior.latent import Block, Latent
@@ -23,6 +23,7 @@ from jsdm.validation.cross_validation import predict_folds
 from jsdm.validation.folds import deal
 from jsdm.validation.joint import log_mean, log_mean_by_species, log_probabilities, site_blocks
 
+_PARTS = 20  # a refit leaves out at most one such part of the sites, since more would lower their scores
 _LEAST_DRAWS = 25  # a fifth of them must be enough to fit a tail to
 _ENOUGH_DRAWS, _MOST_CELLS = 1_000, 4e8  # beyond both, of sites × species × draws, the draws are thinned
 _MOST_VARIANCE = 2.0  # of log weights. Beyond it, a low k is more often luck than a light tail
@@ -31,7 +32,7 @@ _MOST_REPAIRED, _MOST_ERROR, _MOST_SKEW = 15.0, 0.4, 1.0
 
 
 def loo(
-    fit: Fit, *, refit: int = 0, seed: Seed = None, cores: int | None = None, progress: bool = True
+    fit: Fit, *, refit: bool = False, seed: Seed = None, cores: int | None = None, progress: bool = True
 ) -> ELPDDataLOO:
     """Score the prediction of each site's whole community from all the other sites.
 
@@ -44,9 +45,9 @@ def loo(
     Parameters
     ----------
     fit : Fit
-    refit : int
-        Sites that are unreliable even after repair are named in a warning. With `refit`, they are split into
-        at most this many folds instead, and scored by fitting the model again without each fold.
+    refit : bool
+        Sites that are unreliable even after repair are named in a warning. With `refit`, they are scored
+        instead by fitting the model again without them, at most a twentieth of the survey at a time.
     seed : int or numpy.random.Generator, optional
         For `refit`. Nothing else is random.
     cores : int, optional
@@ -59,7 +60,7 @@ def loo(
         For `arviz.compare`. `elpd_i` has each site with any record. `influence_pareto_k` is the Pareto k of
         its whole community, and `pareto_k` that of the weights on which its score rests: at least 1
         if they are too uneven to repair, and 0 after a refit. `warning` is true if any of those is over
-        `good_k`, or if a refit fails `diagnose`.
+        `good_k`, or if the fit or a refit fails `diagnose`.
 
     Examples
     --------
@@ -68,7 +69,8 @@ def loo(
     (300, True)
     """
     Latent(fit)  # refuses what is no fit
-    require_count("refit", refit, 0)
+    if not isinstance(refit, bool):
+        raise InputError(f"refit= is True or False, not {refit!r}.")
     rng, cores, records = generator(seed), count_cores(cores), fit.survey.occurrences
     thinned = fit.thin(-(-max(_ENOUGH_DRAWS, int(_MOST_CELLS / records.size)) // fit.draws.sizes["chain"]))
     latent = Latent(thinned, [effect.name for effect in fit.specification.effects])
@@ -79,18 +81,19 @@ def loo(
     good_k = min(1 - 1 / np.log10(latent.n_draws), 0.7)
     table, log_weights = _reweight(latent, surveyed, good_k, cores, progress)
 
-    unreliable, converged = ~(table["pareto_k"] <= good_k), True
+    unreliable, converged = ~(table["pareto_k"] <= good_k), judge(fit).converged
+    if not converged:
+        warn("The fit has not converged, so neither have its scores. See jsdm.diagnose.", ConvergenceWarning)
     if refit and unreliable.any():
-        table.loc[unreliable, "elpd_i"], converged = _refit(
-            fit, table.index[unreliable], refit, rng, cores, progress
-        )
+        table.loc[unreliable, "elpd_i"], sound = _refit(fit, table.index[unreliable], rng, cores, progress)
+        converged &= sound
         table.loc[unreliable, "pareto_k"], unreliable[:] = 0.0, False
     if unreliable.any():
         worst = table["pareto_k"][unreliable].sort_values(ascending=False).index
         warn(
             f"The scores of {len(worst):,} of {len(table):,} sites are unreliable even after repair "
             f"(Pareto k over {good_k:.2f}), worst at {listed(worst, 5)}. "
-            "Score them by fitting again, with refit=5, or use cross_validate.",
+            "Score them by fitting again, with refit=True, or use cross_validate.",
             ConvergenceWarning,
         )
 
@@ -187,12 +190,11 @@ def _smooth(log_probability: np.ndarray) -> tuple[np.ndarray, float]:
 
 
 def _refit(
-    fit: Fit, sites: pd.Index, folds: int, rng: np.random.Generator, cores: int, progress: bool
+    fit: Fit, sites: pd.Index, rng: np.random.Generator, cores: int, progress: bool
 ) -> tuple[np.ndarray, bool]:
     """The sites' joint log scores from fits as long as this one, and whether all those converged."""
-    sampling: dict[str, Any] = asdict(saved_request(fit.idata)) if "sampler" in fit.idata else {}
-    sampling.pop("seed", None)
-    labels = pd.Series(deal(np.arange(len(sites)), min(folds, len(sites)), rng), sites)
+    at_a_time, sampling = max(len(fit.survey.sites) // _PARTS, 1), same_effort(fit.idata)
+    labels = pd.Series(deal(np.arange(len(sites)), -(-len(sites) // at_a_time), rng), sites)
     labels, specification = labels.astype("Int64").reindex(fit.survey.sites.index), fit.specification
     predictions, diagnoses = predict_folds(
         specification, specification.effects, labels, rng, sampling, cores=cores, progress=progress

@@ -2,18 +2,23 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from calibration import p_values, ranks
 from plain_posterior import differences, small_model, summary, with_jsdm
+from scipy.special import ndtri
 
 pytestmark = pytest.mark.xdist_group("sampling")
 
 
 @pytest.mark.parametrize("spatial", [True, False])
 def test_true_values_have_uniform_ranks_among_the_draws(spatial):
-    found = p_values(ranks(20, spatial=spatial, draws=150))
-    assert found.min() > 0.01 / len(found)
+    scores = ndtri(ranks(24, spatial=spatial, draws=150))
+    assert abs(scores.mean()).max() < 3.5 / np.sqrt(len(scores))
+    # Pooled, so that so few replicates can show draws that are too narrow or too wide.
+    squares = (scores**2).mean(axis=1)
+    assert squares.mean() == pytest.approx(1, abs=3.5 * squares.sem())
 
 
 def test_the_calibration_catches_wrong_priors():

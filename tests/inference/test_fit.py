@@ -39,6 +39,11 @@ def test_a_default_fit_converges_and_works_with_arviz(fit):
     assert az.plot_energy(fit.idata).viz["figure"].item().axes
 
 
+def test_loo_warns_of_a_converged_fit_only_for_its_unreliable_sites(fit):
+    result = jsdm.loo(fit)
+    assert result.warning == bool((result.pareto_k > result.good_k).any())
+
+
 def test_a_seed_gives_the_same_draws_on_any_number_of_cores(model):
     np.random.seed(0)  # noqa: NPY002
     one, three = (model.fit(seed=3, cores=cores, **SHORT) for cores in (1, 3))
@@ -58,7 +63,7 @@ def test_a_fit_that_fails_the_verdict_warns_and_a_long_one_shows_progress(model,
 
 def test_an_open_ended_run_thins_the_same_chains_and_stops_at_its_limit(model, monkeypatch):
     monkeypatch.setattr(run, "CHECKS", (10, 20, 28, 40, 56))
-    monkeypatch.setattr(run, "_KEPT", 20)
+    monkeypatch.setattr(run, "_KEPT", 15)
     monkeypatch.setattr(run, "_CAUTION", ())
     monkeypatch.setattr(run, "_MOST_DOUBLINGS", 0)
     thinned, whole = (model.fit(seed=5, **SHORT | {"draws": draws}) for draws in (None, 56))

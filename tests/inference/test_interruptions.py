@@ -118,6 +118,35 @@ def test_an_interrupted_warm_up_raises_and_can_go_on(model, tmp_path, monkeypatc
     xr.testing.assert_identical(model.fit(checkpoint=path, **CALL).idata, model.fit(**CALL).idata)
 
 
+def test_an_interrupt_while_beginning_again_keeps_the_draws_and_can_go_on(model, tmp_path, monkeypatch):
+    limits = {"CHECKS": (10, 20, 40), "_KEPT": 15, "_PATIENCE": 1, "_MOST_DOUBLINGS": 1, "_CAUTION": ()}
+    for name, value in limits.items():
+        monkeypatch.setattr(run, name, value)
+    path, warm, call = tmp_path / "checkpoint.nc", Chains.warm, CALL | {"draws": None}
+
+    def interrupt(chains, *arguments):
+        if chains.age == 45:
+            raise KeyboardInterrupt
+        return warm(chains, *arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Chains, "warm", interrupt)
+        stopped = model.fit(checkpoint=path, **call)
+    assert (stopped.cut_short, stopped.draws.sizes["draw"]) == (True, 10)
+    assert jsdm.extend(stopped, draws=3).draws.isel(draw=slice(10)).equals(stopped.draws)
+    xr.testing.assert_identical(model.fit(checkpoint=path, **call).idata, model.fit(**call).idata)
+
+
+def test_a_finished_checkpoint_is_returned_and_not_written_again(model, tmp_path):
+    path, call = tmp_path / "checkpoint.nc", CALL | {"draws": 5}
+    fit = model.fit(checkpoint=path, **call)
+    fit.idata["notes"] = xr.Dataset({"mine": 1})
+    fit.save(path)
+    before = path.read_bytes()
+    assert "notes" in model.fit(checkpoint=path, **call).idata
+    assert path.read_bytes() == before
+
+
 def test_another_fit_at_the_path_is_refused_and_left_alone(model, tmp_path, monkeypatch):
     path, call, survey = tmp_path / "checkpoint.nc", CALL | {"draws": 5}, model.survey
     model.fit(checkpoint=path, **call)

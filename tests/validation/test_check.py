@@ -126,7 +126,7 @@ def test_no_factors_are_flagged_on_correlated_data_and_pass_on_independent_data(
     assert {"pairs", "patterns", "richness_spread"} <= flagged(result)
     assert "The factors look too few: species share 1 more pattern than" in " ".join(result.sentences)
     assert "Try Local() among" in str(result)
-    assert "no coordinates" in result.sentences[-1]
+    assert "no coordinates" in " ".join(result.sentences)
     assert jsdm.check(with_no_factors(community(np.eye(12))), **QUICK).passed
 
 

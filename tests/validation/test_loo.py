@@ -49,22 +49,33 @@ def test_many_species_are_repaired():
     fit, exact = exact_case(280)
     result = jsdm.loo(fit)
     assert result.influence_pareto_k.item() > 0.7 > result.pareto_k.item()
-    assert not result.warning
+    assert (result.pareto_k <= result.good_k).all()
     # Half a variance of about p, from 2,000 draws.
     assert result.elpd == pytest.approx(exact, abs=3 * result.p / np.sqrt(2 * 2_000))
 
 
 def test_2000_species_stay_finite_and_are_not_passed_as_sound():
     fit, exact = exact_case(2_000, draws=250)
-    with pytest.warns(jsdm.ConvergenceWarning, match="1 of 1 sites are unreliable.*'s0'.*refit=5"):
+    with pytest.warns(jsdm.ConvergenceWarning, match="1 of 1 sites are unreliable.*'s0'.*refit=True"):
         result = jsdm.loo(fit)
     assert result.warning
     assert result.pareto_k.item() > result.good_k
     assert result.elpd == pytest.approx(exact, abs=3 * result.p / np.sqrt(2 * 500))
 
 
+def test_a_fit_that_has_not_converged_is_not_passed_as_sound():
+    fit = stated_fit(
+        small_survey(), effects=[], coefficients=np.random.default_rng(0).normal(0, 0.01, (2, 20, 1, 6))
+    )
+    with pytest.warns(jsdm.ConvergenceWarning, match="has not converged"):
+        result = jsdm.loo(fit)
+    assert result.warning
+    assert "have not converged" in str(jsdm.check(fit, replicates=100, seed=1))
+
+
 def test_a_few_species_with_heavy_tails_are_not_passed_as_sound():
-    assert jsdm.loo(exact_case(3, sd=5)[0]).warning
+    result = jsdm.loo(exact_case(3, sd=5)[0])
+    assert result.pareto_k.item() > result.good_k
 
 
 def test_a_sites_own_factors_play_no_part():
@@ -77,7 +88,7 @@ def test_a_sites_own_factors_play_no_part():
     agree = survey.occurrences["sp0"] == survey.occurrences["sp1"]
     result = jsdm.loo(fit)
     np.testing.assert_allclose(result.elpd_i, np.log(np.where(agree, 1 / 3, 1 / 6)), atol=0.005)
-    assert not result.warning
+    assert (result.pareto_k <= result.good_k).all()
 
 
 def test_the_result_suits_arviz_and_the_plot_on_any_cores():
@@ -108,7 +119,7 @@ def test_refit_replaces_only_the_unreliable_scores(monkeypatch):
 
     monkeypatch.setattr(jsdm.Model, "fit", fit)
     whole = stated_fit(survey, effects=[jsdm.Local()])
-    before, after = jsdm.loo(whole), jsdm.loo(whole, refit=2, seed=1, cores=1)
+    before, after = jsdm.loo(whole), jsdm.loo(whole, refit=True, seed=1, cores=1)
     bad = (before.pareto_k > before.good_k).to_numpy()
     assert 2 <= bad.sum() < 40
     expected = before.elpd_i.to_series()
@@ -116,6 +127,7 @@ def test_refit_replaces_only_the_unreliable_scores(monkeypatch):
         held = ~survey.sites.index.isin(each.survey.sites.index)
         expected[held] = predict_held_out(each, some_sites(survey, held)).joint
     assert sum(40 - len(each.survey.sites) for each in fits) == bad.sum()
+    assert min(len(each.survey.sites) for each in fits) >= 38
     np.testing.assert_array_equal(after.elpd_i, expected)
     assert not after.pareto_k[bad].any()
     assert after.warning  # the stated draws are too few to converge
@@ -145,7 +157,7 @@ def test_bad_input_is_refused():
     for call, message in [
         (lambda: jsdm.loo(fit.idata), "Expected the Fit"),
         (lambda: jsdm.loo(fit.thin(5)), "at least 25 draws, and the fit has 10"),
-        (lambda: jsdm.loo(fit, refit=-1), "refit= must be a whole number"),
+        (lambda: jsdm.loo(fit, refit=-1), "refit= is True or False"),
         (lambda: jsdm.cross_validate(fit), "takes a jsdm.Model, not a Fit"),
         (lambda: jsdm.plot.loo(fit), "result of jsdm.loo"),
         (lambda: jsdm.plot.cross_validation(fit), "result of jsdm.cross_validate"),

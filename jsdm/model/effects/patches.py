@@ -10,6 +10,7 @@ import pytensor.tensor as pt
 import xarray as xr
 from scipy.linalg import solve_triangular
 from scipy.spatial.distance import cdist
+from scipy.special import softmax
 
 from jsdm.errors import require_count, require_positive
 from jsdm.model import variables
@@ -27,6 +28,7 @@ from jsdm.model.process import correlation, spread_out
 from jsdm.survey import Survey
 
 _KNOTS_PER_PATTERN = 4
+_SLAB = 2_048  # rows at a time, each with its distance to every knot
 
 
 @dataclass(frozen=True)
@@ -93,8 +95,12 @@ class Patches(Effect):
             layout[self.label(part)].to_numpy()
             for part in ("knots", "reach", "whiten", "directions", "least_cover")
         )
-        features = _kernel(points, knots, reach) @ whiten
-        return features @ directions, np.maximum(1 - (features**2).sum(1) / least, 0)
+        patterns, cover = np.empty((len(points), directions.shape[1])), np.empty(len(points))
+        for start in range(0, len(points), _SLAB):
+            slab = slice(start, start + _SLAB)
+            features = _kernel(points[slab], knots, reach) @ whiten
+            patterns[slab], cover[slab] = features @ directions, (features**2).sum(1)
+        return patterns, np.maximum(1 - cover / least, 0)
 
     def describe(self) -> list[str]:
         return [
@@ -116,17 +122,22 @@ class Patches(Effect):
         return draws[[self.label("scale"), self.label("decay")]]
 
     def fitted(self, survey: Survey, layout: xr.Dataset, draws: xr.Dataset) -> Fitted:
-        return _FittedPatches(self, survey, layout, draws)
+        return FittedPatches(self, survey, layout, draws)
 
 
 def _kernel(points: np.ndarray, knots: np.ndarray, reach: np.ndarray | float) -> np.ndarray:
     return correlation("matern32", cdist(points, knots) / reach)
 
 
-class _FittedPatches(Fitted):
+class FittedPatches(Fitted):
     @cached_property
     def own_variance(self) -> np.ndarray:
         return self.values("scale") ** 2
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        """(pattern, draw): each pattern's share of the variance."""
+        return softmax(np.outer(self.layout[self.effect.label("log_power")], self.values("decay")), axis=0)
 
     def at(self, rows: Rows) -> Known:
         basis, missed = self.effect.basis(self.layout, rows.points)
@@ -142,10 +153,7 @@ class _FittedPatches(Fitted):
         if known:
             weights = self.loadings[..., draws]
         else:
-            log_power = self.layout[self.effect.label("log_power")].to_numpy()
-            power = np.exp(np.outer(log_power, self.values("decay")[draws]))
-            weights = np.sqrt(variance * power / power.sum(0)) * rng.standard_normal(
-                (n_species, *power.shape)
-            )
+            shares = self.shares[:, draws]
+            weights = np.sqrt(variance * shares) * rng.standard_normal((n_species, *shares.shape))
         noise = rng.standard_normal((n_species, len(rows), len(draws)))
         return basis @ weights + np.sqrt(missed[:, 0] * variance) * noise
