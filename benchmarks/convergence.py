@@ -1,6 +1,6 @@
 """Default fits, each in a fresh process: the verdict, the wall and CPU time, and the peak memory.
 
-usage: python benchmarks/convergence.py FOLDER [--surveys NAME ...] [--seeds N ...] [--cores N] [--spatial K]
+usage: python benchmarks/convergence.py FOLDER [--surveys NAME ...] [--seeds N ...] [OPTION ...]
 """
 
 import argparse
@@ -11,15 +11,15 @@ import warnings
 from concurrent.futures import ProcessPoolExecutor
 
 
-def one_fit(folder: str, name: str, seed: int, cores: int | None, spatial: int | None) -> str:
+def one_fit(name: str, seed: int, given: argparse.Namespace) -> str:
     began = time.monotonic()  # the imports count
     from surveys import read
 
     import jsdm
 
     warnings.simplefilter("ignore")
-    model = jsdm.Model(*read(folder, name), [jsdm.Spatial(spatial)] if spatial else None)
-    fit = model.fit(seed=seed, cores=cores, progress=False)
+    model = jsdm.Model(*read(given.folder, name), [jsdm.Spatial(given.spatial)] if given.spatial else None)
+    fit = model.fit(seed=seed, cores=given.cores, draws=given.draws, progress=False)
     table = (verdict := jsdm.diagnose(fit)).table
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     return (
@@ -40,10 +40,10 @@ if __name__ == "__main__":
     parser.add_argument("--surveys", nargs="+", default=list(FORMULAS))
     parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
     parser.add_argument("--cores", type=int)
+    parser.add_argument("--draws", type=int, help="stop at so many, whatever the verdict")
     parser.add_argument("--spatial", type=int, help="fit so many spatial factors, and no other effect")
     given = parser.parse_args()
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
         for survey in given.surveys:
             for each in given.seeds:
-                line = pool.submit(one_fit, given.folder, survey, each, given.cores, given.spatial).result()
-                print(line, flush=True)
+                print(pool.submit(one_fit, survey, each, given).result(), flush=True)

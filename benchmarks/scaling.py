@@ -2,8 +2,7 @@
 
 usage: python benchmarks/scaling.py
 
-The surveys are random, and each is fitted briefly in a fresh process. For AVX2 alone, run it with
-NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES= OPENBLAS_CORETYPE=Haswell and a new PyTensor compiledir.
+The surveys are random, and each is fitted briefly in a fresh process.
 """
 
 import multiprocessing

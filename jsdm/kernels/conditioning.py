@@ -24,11 +24,11 @@ _MOST_CORRECTED = 16  # With more records than this, each of the rest adds littl
 _SETTLED = 1e-3  # The last sweep's largest move, in standard deviations. What it leaves is far smaller.
 
 # The rows of a species' state: its latent moments, and the Gaussian term exp(pull·z - precision·z²/2).
-_MEAN, _VARIANCE, _PULL, _PRECISION = range(4)
+MEAN, VARIANCE, PULL, PRECISION = range(4)
 
 
 @step
-def _without(mean: float, variance: float, pull: float, precision: float) -> tuple[float, float]:
+def without(mean: float, variance: float, pull: float, precision: float) -> tuple[float, float]:
     """Taking a Gaussian term out moves every mean by the first result times its covariance with that term's
     variable, and every covariance by the second times the product of two such covariances.
     """
@@ -50,13 +50,13 @@ def _matched_term(mean: float, variance: float, record: float) -> tuple[float, f
 
 
 @kernel
-def _project(
+def project(
     prior: Floats, loadings: Floats, centre: Floats, spread: Floats, link: Floats, own: Floats
 ) -> None:
     """Write a species' covariance with the factors into `link`, and its latent moments into `own`."""
     draws = range(prior.size)
     for d in draws:
-        own[_MEAN, d], own[_VARIANCE, d] = prior[d], 0.0
+        own[MEAN, d], own[VARIANCE, d] = prior[d], 0.0
     for f in range(len(centre)):
         for d in draws:
             link[f, d] = 0.0
@@ -65,23 +65,23 @@ def _project(
             for d in draws:
                 link[f, d] += spread[row, column, d] * loadings[g, d]
         for d in draws:
-            own[_MEAN, d] += loadings[f, d] * centre[f, d]
-            own[_VARIANCE, d] += loadings[f, d] * link[f, d]
+            own[MEAN, d] += loadings[f, d] * centre[f, d]
+            own[VARIANCE, d] += loadings[f, d] * link[f, d]
 
 
 @kernel
-def _absorb(record: float, own: Floats, link: Floats, centre: Floats, spread: Floats, work: Floats) -> int:
+def absorb(record: float, own: Floats, link: Floats, centre: Floats, spread: Floats, work: Floats) -> int:
     """Refit one record's Gaussian term and update the factors. Counts the draws that are still moving."""
     draws, moving = range(own.shape[1]), 0
     for d in draws:
-        mean, variance = own[_MEAN, d], own[_VARIANCE, d]
-        old_pull, old_precision = own[_PULL, d], own[_PRECISION, d]
-        shift, widen = _without(mean, variance, old_pull, old_precision)
+        mean, variance = own[MEAN, d], own[VARIANCE, d]
+        old_pull, old_precision = own[PULL, d], own[PRECISION, d]
+        shift, widen = without(mean, variance, old_pull, old_precision)
         pull, precision = _matched_term(
             mean + shift * variance, variance + widen * variance * variance, record
         )
-        shift, widen = _without(mean, variance, old_pull - pull, old_precision - precision)
-        own[_PULL, d], own[_PRECISION, d], work[0, d], work[1, d] = pull, precision, shift, widen
+        shift, widen = without(mean, variance, old_pull - pull, old_precision - precision)
+        own[PULL, d], own[PRECISION, d], work[0, d], work[1, d] = pull, precision, shift, widen
         moving += (shift * shift + widen * widen * variance) * variance > _SETTLED**2
     for f in range(len(centre)):
         for d in draws:
@@ -97,16 +97,16 @@ def _add_log_odds_given(record: float, other: Floats, own: Floats, covariance: F
     """Add a species' log odds when its own term is left out and one other record's term is the true one."""
     align_stack()
     for d in range(total.size):
-        mean, variance, between = own[_MEAN, d], own[_VARIANCE, d], covariance[d]
-        shift, widen = _without(mean, variance, own[_PULL, d], own[_PRECISION, d])
+        mean, variance, between = own[MEAN, d], own[VARIANCE, d], covariance[d]
+        shift, widen = without(mean, variance, own[PULL, d], own[PRECISION, d])
         other_mean, other_variance = (
-            other[_MEAN, d] + shift * between,
-            other[_VARIANCE, d] + widen * between**2,
+            other[MEAN, d] + shift * between,
+            other[VARIANCE, d] + widen * between**2,
         )
         grow = 1.0 + widen * variance
         mean, variance, between = mean + shift * variance, variance * grow, between * grow
 
-        shift, widen = _without(other_mean, other_variance, other[_PULL, d], other[_PRECISION, d])
+        shift, widen = without(other_mean, other_variance, other[PULL, d], other[PRECISION, d])
         grow = 1.0 + widen * other_variance
         scale = 1.0 / math.sqrt(1.0 + variance + widen * between**2)
         other_scale = record / math.sqrt(1.0 + other_variance * grow)
@@ -119,8 +119,8 @@ def _add_log_odds_given(record: float, other: Floats, own: Floats, covariance: F
 def _finish(own: Floats, corrections: int, total: Floats) -> None:
     """Turn a sum of corrected log odds, each of which holds the Gaussian answer once, into a probability."""
     for d in range(total.size):
-        mean, variance = own[_MEAN, d], own[_VARIANCE, d]
-        shift, widen = _without(mean, variance, own[_PULL, d], own[_PRECISION, d])
+        mean, variance = own[MEAN, d], own[VARIANCE, d]
+        shift, widen = without(mean, variance, own[PULL, d], own[PRECISION, d])
         h = (mean + shift * variance) / math.sqrt(1.0 + variance + widen * variance * variance)
         log_odds = total[d] + (1 - corrections) * (log_cdf(h) - log_cdf(-h))
         odds = exp(-abs(log_odds))
@@ -137,13 +137,13 @@ def _propagate(
         moving = 0
         for i in range(records.size):
             if records[i] != 0.0:
-                _project(prior[i], loadings[i], centre, spread, link, state[i])
-                moving += _absorb(records[i], state[i], link, centre, spread, work)
+                project(prior[i], loadings[i], centre, spread, link, state[i])
+                moving += absorb(records[i], state[i], link, centre, spread, work)
         if moving == 0:
             break
     for i in range(records.size):
         if records[i] != 0.0:
-            _project(prior[i], loadings[i], centre, spread, link, state[i])
+            project(prior[i], loadings[i], centre, spread, link, state[i])
 
 
 @kernel
@@ -153,7 +153,7 @@ def _least_gaussian(records: Floats, state: Floats, chosen: NDArray[np.intp]) ->
     for i in range(records.size):
         skew[i] = -1.0 if records[i] == 0.0 else 0.0
         for d in range(state.shape[2]):
-            skew[i] += state[i, _VARIANCE, d] * math.sqrt(state[i, _VARIANCE, d]) * state[i, _PRECISION, d]
+            skew[i] += state[i, VARIANCE, d] * math.sqrt(state[i, VARIANCE, d]) * state[i, PRECISION, d]
     for count in range(chosen.size):
         best, most = -1, -1.0
         for i in range(records.size):
@@ -193,7 +193,7 @@ def condition(
         chosen = _least_gaussian(records[site], state, strongest)
         for target in range(targets.size):
             j, total, corrections = targets[target], out[site, target], 0
-            _project(prior[site, j], loadings[j], centre, spread, link, state[j])
+            project(prior[site, j], loadings[j], centre, spread, link, state[j])
             for d in range(n_draws):
                 total[d] = 0.0
             for i in strongest[:chosen]:

@@ -7,7 +7,7 @@ it lies, with no random error, and is exact for a single record. Units and axes 
 import numpy as np
 from numpy.typing import NDArray
 
-from jsdm.kernels.conditioning import _MEAN, _PRECISION, _PULL, _VARIANCE, _absorb, _project, _without
+from jsdm.kernels.conditioning import MEAN, PRECISION, PULL, VARIANCE, absorb, project, without
 from jsdm.kernels.jit import kernel
 from jsdm.kernels.normal import Floats, log_cdf
 from jsdm.kernels.simd import log
@@ -19,12 +19,12 @@ _SETTLED = 0.1
 
 @kernel
 def _account(own: Floats, work: Floats, moved: Floats, log_volume: Floats) -> None:
-    """After `_absorb`: bring the record's moments up to date, and add its move and its change of volume."""
+    """After `absorb`: bring the record's moments up to date, and add its move and its change of volume."""
     for d in range(moved.size):
-        variance, shift = own[_VARIANCE, d], work[0, d]
+        variance, shift = own[VARIANCE, d], work[0, d]
         grow = 1.0 + work[1, d] * variance
-        own[_MEAN, d] += shift * variance
-        own[_VARIANCE, d] = variance * grow
+        own[MEAN, d] += shift * variance
+        own[VARIANCE, d] = variance * grow
         moved[d] += shift * shift * variance + (grow - 1.0) ** 2
         log_volume[d] += 0.5 * log(grow)
 
@@ -38,8 +38,8 @@ def _add_record(
     `shift` is how far all the records together move its latent mean.
     """
     for d in range(total.size):
-        mean, variance, pull, precision = own[_MEAN, d], own[_VARIANCE, d], own[_PULL, d], own[_PRECISION, d]
-        back, widen = _without(mean, variance, pull, precision)
+        mean, variance, pull, precision = own[MEAN, d], own[VARIANCE, d], own[PULL, d], own[PRECISION, d]
+        back, widen = without(mean, variance, pull, precision)
         grow = 1.0 + widen * variance
         rest = mean + back * variance
         given = log_cdf(record * rest / np.sqrt(1.0 + variance * grow))
@@ -75,8 +75,8 @@ def integrate(
     for _ in range(_MOST_SWEEPS):
         moved, moving = np.zeros(n_draws), 0
         for j in order:
-            _project(prior[j], loadings[j], centre, spread, link, state[j])
-            _absorb(records[j], state[j], link, centre, spread, work)
+            project(prior[j], loadings[j], centre, spread, link, state[j])
+            absorb(records[j], state[j], link, centre, spread, work)
             _account(state[j], work, moved, total)
         for d in range(n_draws):
             moving += moved[d] > _SETTLED

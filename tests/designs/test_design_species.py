@@ -127,7 +127,7 @@ def test_the_intercepts_share_counts_the_mean_of_the_effects():
     survey, mass = survey_with(), stats.zscore(TRAITS["mass"].to_numpy())
     loadings = np.array([[1.0, -2, 0.5, 0, 3, 1]])
     stated = {"local_factors": 0.5, "local_loadings": loadings, "coefficients": mass - 0.5 * loadings}
-    fit = stated_fit(survey, "~ 1", [jsdm.Local()], trait_formula="~ mass", trait_effects=1.0, **stated)
+    fit = stated_fit(survey, "~ 1", [jsdm.Local(1)], trait_formula="~ mass", trait_effects=1.0, **stated)
     np.testing.assert_allclose(jsdm.trait_effects(fit)["total_explained"], 1, atol=1e-6)
 
 
@@ -146,7 +146,7 @@ def test_plot(fit):
     effects, shares = jsdm.plot.trait_effects(result, ax=figure.subplots(1, 2))
     figure.draw_without_rendering()
     np.testing.assert_array_equal(effects.collections[0].get_array(), [[-2, 0, 2]] * 4 + [[-1, 0, 1]])
-    printed = [float(text.get_text().replace("−", "-")) for text in effects.texts[-3:]]
+    printed = [float(text.get_text().replace("−", "-")) for text in effects.texts[12:15]]
     np.testing.assert_allclose(printed, result["effect"].sel(stat="mean")[:, -1], rtol=0.05)
     means = result.sel(stat="mean")
     np.testing.assert_allclose(
