@@ -128,6 +128,8 @@ class Run:
                         pool.submit(self._store.halve).result()  # Ctrl-C cannot stop a thread halfway
                     self._advance(target, pool.map if cores > 1 else map, bar)
                     target = self._target()
+                    if self._diagnosis:
+                        bar.set_postfix_str(f"worst R-hat {self._diagnosis.table['r_hat'].max():.2f}", False)
         finally:
             pool.shutdown(cancel_futures=True)
 

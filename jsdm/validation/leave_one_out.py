@@ -1,5 +1,6 @@
 """Leave one site out, from a single fit."""
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,6 @@ import pandas as pd
 import xarray as xr
 from arviz_stats.base import array_stats
 from arviz_stats.utils import ELPDDataLOO
-from joblib import Parallel, delayed
 from scipy.special import softmax
 
 from jsdm.cores import count_cores, on_one_thread
@@ -15,9 +15,9 @@ from jsdm.errors import ConvergenceWarning, InputError, listed, warn
 from jsdm.inference.diagnosis import judge
 from jsdm.inference.run import same_effort
 from jsdm.model.effects.base import Rows
+from jsdm.posterior.batches import in_batches
 from jsdm.posterior.fit import Fit
 from jsdm.posterior.latent import Block, Latent
-from jsdm.progress import progress_bar
 from jsdm.seeds import Seed, generator
 from jsdm.validation.cross_validation import predict_folds
 from jsdm.validation.folds import deal
@@ -128,20 +128,14 @@ def _reweight(
     """The sites' scores and diagnostics, and their smoothed log weights (site, draw)."""
     rows, records = latent.rows()[sites], latent.survey.occurrences.iloc[sites]
 
-    def score(block: Block, records: np.ndarray) -> list[tuple[dict, np.ndarray]]:
-        return [_score_site(*each, good_k) for each in zip(*log_probabilities(block, records), strict=True)]
+    def score(block: slice) -> list[tuple[dict, np.ndarray]]:
+        found = log_probabilities(given_others(latent, rows[block]), records.iloc[block].to_numpy())
+        return [_score_site(*each, good_k) for each in zip(*found, strict=True)]
 
     given_others(latent, rows[:1]).mean(slice(1))  # fills the caches that the threads share
-    tasks = (
-        delayed(score)(given_others(latent, rows[block]), records.iloc[block].to_numpy())
-        for block in site_blocks(latent, len(rows))
-    )
-    scored: list[tuple[dict, np.ndarray]] = []
-    with progress_bar(len(rows), "Leaving out", unit="site", show=progress) as bar:
-        for done in Parallel(cores, require="sharedmem", return_as="generator")(tasks):
-            scored += done
-            bar.update(len(done))
-    scores, log_weights = zip(*scored, strict=True)
+    size = site_blocks(latent, len(rows))[0].stop
+    scored = in_batches(score, len(rows), size, "Leaving out", unit="site", cores=cores, progress=progress)
+    scores, log_weights = zip(*chain.from_iterable(scored), strict=True)
     return pd.DataFrame(scores, records.index), np.array(log_weights)
 
 
