@@ -89,7 +89,7 @@ class Run:
     @classmethod
     def continuing(cls, specification: Specification, idata: xr.DataTree, more: int | None = None) -> Self:
         """The run that left `idata`: to be finished, or to make `more` draws."""
-        request, state = saved_request(idata), State(**json.loads(idata["sampler"].attrs["state"]))
+        request, state = saved_request(idata), _saved_state(idata)
         if more is not None:
             request, state.stale = replace(request, draws=idata["variables"].sizes["draw"] + more), False
         run = cls(specification, request, state)
@@ -114,7 +114,7 @@ class Run:
         fit = self._fit(cut_short=False)
         if checkpoint is not None:
             fit.save(checkpoint)
-        return warned(fit, self._judge())
+        return warned(fit, self._diagnosis)
 
     def _sample(self, cores: int) -> None:
         if not (target := self._target()):
@@ -218,7 +218,7 @@ def same_effort(idata: xr.DataTree) -> dict[str, Any]:
     """The options of `Model.fit` that would sample other sites as thoroughly as `idata` was."""
     if "sampler" not in idata:
         return {}
-    request, state = saved_request(idata), State(**json.loads(idata["sampler"].attrs["state"]))
+    request, state = saved_request(idata), _saved_state(idata)
     adapted = state.thin > 1 or state.doublings or state.target_accept != request.target_accept
     options = asdict(replace(request, draws=None) if adapted else request)
     return {name: value for name, value in options.items() if name != "seed"}
@@ -229,3 +229,7 @@ def saved_request(idata: xr.DataTree) -> Request:
     if "sampler" not in idata:
         raise InputError("This fit was not made by Model.fit(), so its chains cannot go on.")
     return Request(**json.loads(idata["sampler"].attrs["request"]))
+
+
+def _saved_state(idata: xr.DataTree) -> State:
+    return State(**json.loads(idata["sampler"].attrs["state"]))

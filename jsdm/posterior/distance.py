@@ -118,7 +118,7 @@ def _usual(places: np.ndarray, ranges: np.ndarray) -> np.ndarray:
 
 def _checked(distances: ArrayLike) -> np.ndarray:
     apart = pd.Series(np.atleast_1d(np.array(distances, object)).tolist()).to_numpy()
-    if apart.ndim != 1 or apart.dtype.kind not in "iuf" or not len(apart) or not (apart >= 0).all():
+    if apart.dtype.kind not in "iuf" or not len(apart) or not (apart >= 0).all():
         raise InputError(f"distances= is a list of numbers that are 0 or more, not {distances!r:.80}.")
     if np.isinf(apart).any():
         raise InputError("distances= must be finite.")

@@ -3,12 +3,13 @@
 import numpy as np
 import xarray as xr
 
-from jsdm.errors import InputError, require_probability
+from jsdm.errors import InputError
 from jsdm.model.design import Design
 from jsdm.model.effects.base import by_draw
 from jsdm.posterior.fit import Fit
+from jsdm.posterior.labelling import Labeller
 from jsdm.posterior.latent import Latent
-from jsdm.posterior.summary import CI_PROB, STATS, summarise
+from jsdm.posterior.summary import CI_PROB
 
 _ROWS = 500  # at once
 
@@ -44,8 +45,8 @@ def trait_effects(fit: Fit, *, ci_prob: float = CI_PROB, summary: bool = True) -
     >>> jsdm.trait_effects(fit_with_traits)["effect"].dims
     ('trait', 'term', 'stat')
     """
-    require_probability("ci_prob", ci_prob)
     latent = Latent(fit)
+    labeller = Labeller(fit, ci_prob, summary)
     if (traits := fit.specification.traits) is None:
         raise InputError("This model has no traits. Give Survey traits=, and Model a trait_formula=.")
     design, posterior = latent.design, fit.idata["posterior"].to_dataset()
@@ -64,29 +65,16 @@ def trait_effects(fit: Fit, *, ci_prob: float = CI_PROB, summary: bool = True) -
 
     owners = _covariate_of_term(design)
     covariates = np.array(list(dict.fromkeys(owners)), dtype=object)
-    draws = {
-        "effect": (("trait", "term"), by_draw(posterior["beta_trait"], "trait", "term").copy()),
-        "explained": (("covariate",), np.array([share(owners == name) for name in covariates])),
-        "total_explained": ((), share(np.arange(len(owners)))),
+    effect = by_draw(posterior["beta_trait"], "trait", "term").copy()
+    signs = {"prob_positive": (("trait", "term"), (effect > 0).mean(-1))} if summary else {}
+    draws: dict[str, tuple[np.ndarray, dict]] = {
+        "effect": (effect, {"trait": traits.terms[1:], "term": design.terms}),
+        "explained": (np.array([share(owners == name) for name in covariates]), {"covariate": covariates}),
+        "total_explained": (share(np.arange(len(owners))), {}),
     }
-    coords = {
-        "trait": np.array(traits.terms[1:], dtype=object),
-        "term": np.array(design.terms, dtype=object),
-        "covariate": covariates,
-        "term_covariate": ("term", owners),
-    }
-    if not summary:
-        by_chain = {
-            name: ((*dims, "chain", "draw"), values.reshape(*values.shape[:-1], latent.chains, -1))
-            for name, (dims, values) in draws.items()
-        }
-        coords |= {dim: fit.draws[dim].to_numpy() for dim in ("chain", "draw")}
-        return xr.Dataset(by_chain, coords).transpose("chain", "draw", ...)
-    variables = {name: ((*dims, "stat"), summarise(x, ci_prob)) for name, (dims, x) in draws.items()}
-    variables["prob_positive"] = (("trait", "term"), (draws["effect"][1] > 0).mean(-1))
-    return xr.Dataset(
-        variables, coords | {"stat": np.array(STATS, dtype=object)}, {"ci_prob": float(ci_prob)}
-    )
+    found = {name: labeller.label(labeller.reduce(x), name, axes) for name, (x, axes) in draws.items()}
+    result = xr.Dataset(found).drop_attrs().assign(signs).assign_coords(term_covariate=("term", owners))
+    return result.assign_attrs(found["effect"].attrs)
 
 
 def _mean_of_effects(fit: Fit) -> np.ndarray:
