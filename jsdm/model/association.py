@@ -14,8 +14,7 @@ import xarray as xr
 
 from jsdm.errors import InputError, listed, require_known
 from jsdm.model.design import Design
-from jsdm.model.effects import Curves, Effect, Local, Patches, Spatial
-from jsdm.model.effects.base import FactorEffect
+from jsdm.model.effects import Curves, Effect
 from jsdm.model.priors import CHANGE_LOG_SD, Priors
 from jsdm.model.structure import Structure
 from jsdm.survey import Survey
@@ -44,28 +43,28 @@ class Association:
             if names is not None:
                 raise InputError("association_effects= needs an association_formula=, such as '~ elevation'.")
             return None
-        able = [effect.name for effect in effects if isinstance(effect, FactorEffect) and effect.shared]
+        able = [effect.name for effect in effects if effect.can_change]
         if not able or survey.occurrences.shape[1] < 2:
             raise InputError(
                 "association_formula= needs associations to change: two or more species, and an effect whose "
                 "factors they share, such as jsdm.Local()."
             )
-        local = [effect.name for effect in effects if isinstance(effect, Local)]
+        always = [effect.name for effect in effects if effect.always_changes]
         require_known(asked := as_list(names), able, "effect in association_effects=")
-        return cls(design, tuple(name for name in able if name in (local + asked or able)), names is None)
+        return cls(design, tuple(name for name in able if name in (always + asked or able)), names is None)
 
     def curves(self, survey: Survey, design: Design, effects: Sequence[Effect]) -> xr.Dataset | None:
         """The arrays of the `Curves` that the model needs, if any. In space, `Patches` do their work."""
-        patchy = survey.coordinates and any(isinstance(effect, Patches) for effect in effects)
-        covered = set(survey.coordinates.columns if survey.coordinates and patchy else ())
+        covered = {name for effect in effects for name in effect.curves_along(survey)}
         curved = np.array([not names <= covered for names in self.design.term_covariates[1:]])
         arrays = Curves().arrays_of(design.matrix, self.terms, curved)
         return arrays if Curves().at_sites(arrays).size else None
 
     def with_structure(self, structure: Structure, effects: Sequence[Effect]) -> Self:
-        """With the spatial factors' loadings changing too, if the records choose and ask for that."""
-        spatial = self.chosen and structure.spatial_change
-        names = (e.name for e in effects if e.name in self.effects or (spatial and isinstance(e, Spatial)))
+        """With any further effects whose loadings the records ask to change, if they may choose."""
+        names = (
+            e.name for e in effects if e.name in self.effects or (self.chosen and e.changes_in(structure))
+        )
         return replace(self, effects=tuple(names))
 
     @property

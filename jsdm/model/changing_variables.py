@@ -13,7 +13,7 @@ from jsdm.families.base import Family, Recorded
 from jsdm.model import variables
 from jsdm.model.association import TERM
 from jsdm.model.effect_variables import Contribution
-from jsdm.model.effects import Effect, Local
+from jsdm.model.effects import Effect
 from jsdm.model.own_factors import Members
 from jsdm.model.pilot import Pilot
 from jsdm.model.priors import CHANGE_LOG_SD, Priors
@@ -106,12 +106,14 @@ def occurrences(
     random = {effect: part for effect, part in by_effect.items() if not isinstance(part.values, np.ndarray)}
     changing = {effect: part for effect, part in random.items() if effect.name in association.effects}
     constant = [part for effect, part in random.items() if effect not in changing]
-    others = (part for effect, part in random.items() if not isinstance(effect, Local))
+    with_sets = next((effect for effect in changing if effect.own_sets), None)
+    others = (part for effect, part in random.items() if effect is not with_sets)
     if len(changing) < len(association.effects) or any(
         isinstance(x.noise_share, TensorVariable) for x in others
     ):
         raise InputError(
-            "association_formula= needs effects with random factors, which leave the noise to Local."
+            "association_formula= needs effects with random factors, and only one of them may take "
+            "a share of the noise, with lone pairs and guilds."
         )
     model.add_coord(TERM, association.design.terms[1:])
     terms = data("association_terms", association.design.matrix.T.astype(np.float32))
@@ -126,7 +128,7 @@ def occurrences(
         terms,
         pt.concatenate(values),
         pt.concatenate(loadings, axis=1).reshape((-1, n_species)),
-        *_own(next((effect for effect in changing if isinstance(effect, Local)), None), specification),
+        *_own(with_sets, specification),
     )
     count, family = len(parts), specification.family
     return variables.observed(
@@ -160,17 +162,17 @@ def _loadings(effect: Effect, part: Contribution, pilot: Pilot, priors: Priors) 
     return pt.concatenate([model[label("loadings")], changes]).reshape(shape)
 
 
-def _own(local: Local | None, specification: Specification) -> tuple[Any, Any, Any]:
+def _own(effect: Effect | None, specification: Specification) -> tuple[Any, Any, Any]:
     """The last three of the `Parts`."""
     model = pm.modelcontext(None)
-    if local is None or not local.own_factors:
+    if effect is None:
         none = pt.zeros((0, model.dim_lengths["site"])), pt.zeros((model.dim_lengths[TERM] + 1, 0))
         return *none, data("association_members", np.empty((4, 0), np.int64))
-    scale = data(local.label("own_change_scale"), specification.priors.own_change_scale)
-    changes = pm.Cauchy(local.label("own_changes"), 0, scale, dims=(TERM, local.label("own_strength")))
-    members = Members.of(local.own_factors, specification.survey.occurrences.columns)
+    scale = data(effect.label("own_change_scale"), specification.priors.own_change_scale)
+    changes = pm.Cauchy(effect.label("own_changes"), 0, scale, dims=(TERM, effect.label("own_strength")))
+    members = Members.of(effect.own_sets, specification.survey.occurrences.columns)
     return (
-        model[local.label("own_factors")],
-        pt.concatenate([model[local.label("own_strengths")][None], starting_at(0.0, changes)]),
+        model[effect.label("own_factors")],
+        pt.concatenate([model[effect.label("own_strengths")][None], starting_at(0.0, changes)]),
         data("association_members", np.array(members[:4], np.int64)),
     )

@@ -101,8 +101,8 @@ class Specification:
         spatial = any(effect.needs_coordinates and effect.shared for effect in effects)
         points = survey.points("A spatial effect") if spatial else None
         patterns = np.hstack([effect.own_patterns(survey, arrays) for effect in effects])
-        curves = [effect.at_sites(arrays) for effect in effects if isinstance(effect, Curves)]
-        terms, records = np.hstack([self.design.matrix, *curves]), family.records(survey)
+        further = [effect.own_terms(survey, arrays) for effect in effects]
+        terms, records = np.hstack([self.design.matrix, *further]), family.records(survey)
         if family.parameters:
             # Being above the species' median is a probit of the same z, with nothing more to fit.
             medians = np.nan_to_num(pd.DataFrame(records).replace(np.inf, np.nan).median())

@@ -1,5 +1,7 @@
 """The PyMC model of changing associations, against the model written out site by site."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -108,6 +110,30 @@ def test_a_factor_move_carries_the_changes_with_it_and_counts_their_jacobian():
     jacobian = np.linalg.slogdet(np.kron(np.eye(2 * 6), undo))[1]
     assert abs(jacobian) > 0.1
     assert moves.propose(without, np.random.default_rng(0))[0] - odds == pytest.approx(jacobian)
+
+
+@dataclass(frozen=True)
+class Outside(jsdm.Effect):
+    """`Local(2)`, as someone outside the package would write it."""
+
+    can_change = True
+
+    def build(self, survey, arrays, add):
+        return add.independent_factors(2, 0.5, 0.6)
+
+    def fitted(self, survey, arrays, draws):
+        raise NotImplementedError
+
+
+def test_an_effect_from_outside_the_package_changes_as_its_own_do():
+    def log_density(effect):
+        graph = jsdm.Model(small_survey(), "~ rain", effect, association_formula="~ rain").to_pymc()
+        assert f"{effect.name}_changes" in graph.named_vars
+        rng = np.random.default_rng(1)
+        at = {name: rng.normal(0, 0.5, x.shape) for name, x in graph.initial_point().items()}
+        return graph.compile_logp(mode="FAST_COMPILE")(at)
+
+    assert log_density(Outside()) == pytest.approx(log_density(jsdm.Local(2, own_factors=[])))
 
 
 def test_pymc_draws_records_from_the_priors():

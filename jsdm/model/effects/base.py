@@ -1,7 +1,9 @@
 """What every effect provides: its prior, and the way to its posterior."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -41,6 +43,8 @@ class Effect(ABC):
     needs_coordinates: ClassVar[bool] = False
     added: ClassVar[bool] = False
     """Whether a model adds it unasked, so that a refit must decide afresh."""
+    always_changes: ClassVar[bool] = False
+    """Whether its loadings follow every `association_formula=`, unasked."""
 
     def __init_subclass__(cls) -> None:
         KINDS[cls.__name__] = cls
@@ -89,14 +93,36 @@ class Effect(ABC):
         """Patterns (site, pattern), from the broadest down, in which it lets each species vary alone."""
         return np.empty((len(survey.sites), 0))
 
+    def own_terms(self, survey: Survey, arrays: xr.Dataset) -> np.ndarray:
+        """Columns (site, term) that it adds to each species' regression, as if they were in the formula."""
+        return np.empty((len(survey.sites), 0))
+
+    def curves_along(self, survey: Survey) -> tuple[str, ...]:
+        """The columns along which it lets each species' response take any smooth shape."""
+        return ()
+
+    @property
+    def can_change(self) -> bool:
+        """Whether its loadings can follow `association_formula=`, as those on shared random factors can."""
+        return False
+
+    def changes_in(self, structure: "Structure") -> bool:
+        """Whether the records ask for its loadings to follow `association_formula=`."""
+        return False
+
     def level_of_site(self, survey: Survey) -> np.ndarray | None:
         """A number from 0 for each site, if sites with the same one share its values."""
         return None
 
     @property
+    def own_sets(self) -> Sequence[Sequence[str]]:
+        """The lone pairs and guilds that it gives to `EffectVariables.with_own_factors`."""
+        return ()
+
+    @property
     def lone_pairs(self) -> list[tuple[str, str]]:
         """Pairs of species whose association it sets apart from the others', for the verdict to judge."""
-        return []
+        return [pair for names in self.own_sets for pair in pairwise(names)]
 
     def fixed_arrays(self, survey: Survey) -> xr.Dataset:
         """Any arrays that give its draws their meaning. They are saved with a fit."""
@@ -151,6 +177,10 @@ class FactorEffect(Effect):
             require_count("factors", self.factors, most=100)
         require_positive("scale", self.scale)
         require_spread("species_spread", self.species_spread)
+
+    @property
+    def can_change(self) -> bool:
+        return self.shared
 
     def share_of(self, structure: "Structure") -> int:
         return self.factors or 0

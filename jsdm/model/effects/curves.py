@@ -51,6 +51,9 @@ class Curves(Effect):
         """(site, pattern): uncorrelated with each other and with the formula's terms, of unit variance."""
         return arrays[self.label("patterns")].to_numpy()
 
+    def own_terms(self, survey: Survey, arrays: xr.Dataset) -> np.ndarray:
+        return self.at_sites(arrays)
+
     def method_phrase(self) -> str:
         return "a cubic departure of each species from the formula, which predictions averaged over"
 

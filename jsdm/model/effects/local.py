@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -60,6 +59,7 @@ class Local(ChosenFromRecords, FactorEffect):
     species_spread: float = SPECIES_SPREAD
 
     part_of_known = False
+    always_changes = True
     most_factors = 3
     species_per_factor = 6
 
@@ -93,8 +93,8 @@ class Local(ChosenFromRecords, FactorEffect):
         return replace(self, factors=factors, own_factors=sets)
 
     @property
-    def lone_pairs(self) -> list[tuple[str, str]]:
-        return [pair for names in self.own_factors or () for pair in pairwise(names)]
+    def own_sets(self) -> Sequence[Sequence[str]]:
+        return self.own_factors or ()
 
     def method_phrase(self) -> str:
         return f"{counted(self.factors or 0, 'latent factor')} that varied independently from site to site"

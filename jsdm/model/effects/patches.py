@@ -114,6 +114,9 @@ class Patches(Effect):
     def own_patterns(self, survey: Survey, arrays: xr.Dataset) -> np.ndarray:
         return self.basis(arrays, site_points(survey, self))[0]
 
+    def curves_along(self, survey: Survey) -> tuple[str, ...]:
+        return tuple(survey.coordinates.columns) if survey.coordinates else ()
+
     def enlarged(self, more: int) -> dict[str, int]:
         return {"patterns": 2 * (self.patterns or 0)}
 

@@ -72,6 +72,9 @@ class Spatial(ChosenFromRecords, CorrelatedEffect):
     def share_of(self, structure: Structure) -> int:
         return structure.spatial if self.chosen else min(self.factors or 0, structure.spatial)
 
+    def changes_in(self, structure: Structure) -> bool:
+        return bool(structure.changing and structure.changing.spatial)
+
     def describe(self) -> list[str]:
         return [*["the records chose the number of factors" for _ in self.chosen], *super().describe()]
 
