@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import gc
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -17,6 +18,8 @@ collect_ignore_glob = ["tests/*/make_*.py"]
 plt.switch_backend("agg")
 # The workers of a parallel run already fill the cores.
 threadpool_limits(1)
+# Numba and PyTensor keep millions of objects, and by default collecting takes a fifth of their time.
+gc.set_threshold(100_000, 20, 20)
 
 
 @functools.cache

@@ -5,6 +5,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 import xarray as xr
+from modes import AS_WRITTEN
 from scipy import integrate, stats
 from stated import small_survey, stated_fit
 
@@ -66,7 +67,7 @@ def test_a_mixture_is_recovered_saved_and_continued(tmp_path):
 def test_pymc_simulates_the_same_records(stated):
     with jsdm.Model(stated.survey, effects=[], family=MIXED).to_pymc() as model:
         given = [(model[name], np.asarray(x[0, 0], float)) for name, x in stated.draws.items()]
-        made = pm.draw(pm.do(model, dict(given))["occurrences"], 300, random_seed=1, mode="FAST_COMPILE")
+        made = pm.draw(pm.do(model, dict(given))["occurrences"], 300, random_seed=1, mode=AS_WRITTEN)
     expected = jsdm.abundance(stated).sel(stat="mean").mean("site")
     assert (abs(made.mean((0, 1)) - expected) < 4 * made.std((0, 1)) / np.sqrt(made[..., 0].size)).all()
 

@@ -8,6 +8,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
+from modes import AS_WRITTEN
 from scipy.special import log_ndtr, ndtr
 from scipy.stats import norm
 from stated import small_survey, stated_fit, visited_survey
@@ -48,9 +49,7 @@ def test_the_fused_likelihood_matches_plain_pymc(n_sites, n_species, lucks, by_c
     ).sum()
 
     def evaluate(total):
-        return pytensor.function(inputs, [total, *pytensor.grad(3 * total, inputs)], mode="FAST_COMPILE")(
-            *point
-        )
+        return pytensor.function(inputs, [total, *pytensor.grad(3 * total, inputs)], mode=AS_WRITTEN)(*point)
 
     for got, wanted in zip(evaluate(fused), evaluate(plain), strict=True):
         np.testing.assert_allclose(got, wanted, atol=1e-5 * np.abs(wanted).max(initial=0) + 1e-6)

@@ -4,6 +4,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
+from modes import AS_WRITTEN
 from scipy.special import erfcx, log_ndtr
 
 from jsdm.families import Presence
@@ -67,7 +68,7 @@ def test_the_op_matches_plain_pymc_and_leaves_out_unsurveyed_cells(n_sites, n_sp
 
     def evaluate(total):
         outputs = [total, *pytensor.grad(3 * total, inputs)]
-        return pytensor.function(inputs, outputs, mode="FAST_COMPILE")(*point)
+        return pytensor.function(inputs, outputs, mode=AS_WRITTEN)(*point)
 
     for got, expected in zip(evaluate(fused), evaluate(plain), strict=True):
         np.testing.assert_allclose(got, expected, atol=3e-6 * np.abs(expected).max() + 1e-7)

@@ -7,6 +7,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
+from modes import AS_WRITTEN
 from scipy import integrate, stats
 
 from jsdm.families import threshold_cells
@@ -32,7 +33,7 @@ def plain(kind, y, effort, mean, sd, power, scale, gaps):
     value = np.where(measured, y, 1)
 
     def between(low, high):
-        return pt.log(pt.exp(pm.logcdf(z, high)) - pt.exp(pm.logcdf(z, low)))
+        return pm.math.logdiffexp(pm.logcdf(z, high), pm.logcdf(z, low))
 
     def curve(k):
         return ((k / effort) ** power - 1) / (power * scale)
@@ -101,7 +102,7 @@ def test_the_fused_likelihood_matches_plain_pymc(kinds, n_sites, by_cell):
 
     def evaluate(total):
         outputs = [total, *pytensor.grad(3 * total, inputs, disconnected_inputs="ignore")]
-        return pytensor.function(inputs, outputs, mode="FAST_COMPILE", on_unused_input="ignore")(*point)
+        return pytensor.function(inputs, outputs, mode=AS_WRITTEN, on_unused_input="ignore")(*point)
 
     for got, wanted in zip(evaluate(fused), evaluate(expected), strict=True):
         np.testing.assert_allclose(got, wanted, atol=2e-5 * np.abs(wanted).max() + 1e-6)

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor
 import pytest
+from modes import AS_WRITTEN
 from scipy import stats
 from stated import small_survey, stated_fit, visited_survey
 
@@ -65,9 +67,7 @@ def test_the_likelihood_is_that_of_the_model_written_out_and_of_the_fitted_commu
             strict=True,
         )
     )
-    assert graph.compile_logp(graph["occurrences"], mode="FAST_COMPILE")(at) == pytest.approx(
-        expected, rel=1e-5
-    )
+    assert graph.compile_logp(graph["occurrences"], mode=AS_WRITTEN)(at) == pytest.approx(expected, rel=1e-5)
 
     options = {"association_formula": "~ rain + elevation", "association_effects": further}
     fit = stated_fit(model.survey, "~ rain", model.effects, chains=1, draws=1, **options, **values)
@@ -90,7 +90,17 @@ def test_the_fused_gradient_is_the_one_that_pytensor_finds(family, monkeypatch):
         graph = model.to_pymc()
         rng = np.random.default_rng(1)
         at = {name: rng.normal(0, 0.5, x.shape) for name, x in graph.initial_point().items()}
-        return graph.compile_dlogp(mode="FAST_COMPILE")(at)
+        slopes = pytensor.grad(
+            graph.logp(graph["occurrences"]), graph.value_vars, disconnected_inputs="ignore"
+        )
+        return np.concatenate(
+            [
+                np.ravel(x)
+                for x in graph.compile_fn(
+                    slopes, inputs=graph.value_vars, on_unused_input="ignore", mode=AS_WRITTEN
+                )(at)
+            ]
+        )
 
     fused = gradient()
     monkeypatch.setattr(changing_variables, "_FUSED", {})
@@ -137,7 +147,7 @@ def test_an_effect_from_outside_the_package_changes_as_its_own_do():
 
 
 def test_pymc_draws_records_from_the_priors():
-    draws = pm.draw(changing().to_pymc()["occurrences"], 3, random_seed=0, mode="FAST_COMPILE")
+    draws = pm.draw(changing().to_pymc()["occurrences"], 3, random_seed=0, mode=AS_WRITTEN)
     assert (draws.shape, set(draws.ravel())) == ((3, 40, 6), {0, 1})
 
 

@@ -6,6 +6,7 @@ import pymc as pm
 import pytest
 import xarray as xr
 from matplotlib.figure import Figure
+from modes import AS_WRITTEN
 from scipy import stats
 from stated import small_survey, stated_fit
 
@@ -70,14 +71,14 @@ def test_prior_density_against_scipy(signal):
     variable, marginals, correlation, _ = prior_given(signal)
     value = np.random.default_rng(0).normal(size=(2, 6))
     expected = copula_density(value, marginals, correlation)
-    found = pm.logp(variable, value, warn_rvs=False).eval(mode="FAST_COMPILE")
+    found = pm.logp(variable, value, warn_rvs=False).eval(mode=AS_WRITTEN)
     assert float(found) == pytest.approx(expected, rel=1e-5)
 
 
 def test_the_samplers_coordinates_leave_the_prior_as_it_is():
     variable, marginals, correlation, model = prior_given(0.7)
     raw, outputs = model.value_vars, [model.logp([variable]), *model.replace_rvs_by_values([variable])]
-    evaluate = pm.compile(raw, outputs, mode="FAST_COMPILE")
+    evaluate = pm.compile(raw, outputs, mode=AS_WRITTEN)
     position = np.random.default_rng(0).normal(size=(2, 6))
     found, value = evaluate(position)
     # The map is affine, so unit steps give its Jacobian exactly.
@@ -88,7 +89,7 @@ def test_the_samplers_coordinates_leave_the_prior_as_it_is():
 
 def test_prior_draws_have_the_covariance_of_the_tree():
     (variable, marginals, correlation, _), count = prior_given(0.8), 3_000
-    draws = pm.draw(variable, count, random_seed=0, mode="FAST_COMPILE")
+    draws = pm.draw(variable, count, random_seed=0, mode=AS_WRITTEN)
     white = np.matvec(
         np.linalg.inv(np.linalg.cholesky(correlation)), normal_scores(draws, marginals)
     ).reshape(count, -1)
@@ -211,7 +212,7 @@ def test_pymc_predicts_from_the_draws():
     survey, effects = survey_with(), [jsdm.Group("habitat"), jsdm.Temporal("rain")]
     fit = stated_fit(survey, "~ rain", effects, trait_formula="~ mass", draws=200)
     model = jsdm.Model(survey, "~ rain", effects, trait_formula="~ mass").to_pymc()
-    options = {"random_seed": 0, "progressbar": False, "compile_kwargs": {"mode": "FAST_COMPILE"}}
+    options = {"random_seed": 0, "progressbar": False, "compile_kwargs": {"mode": AS_WRITTEN}}
     drawn = pm.sample_posterior_predictive(fit.pymc_trace(), model, **options)["posterior_predictive"]
     expected = jsdm.predict(fit).sel(stat="mean")
     np.testing.assert_allclose(drawn["occurrences"].mean(("chain", "draw")), expected, atol=4 * 0.5 / 20)

@@ -3,6 +3,7 @@
 import numpy as np
 import pymc as pm
 import pytest
+from modes import AS_WRITTEN
 from scipy.stats import norm
 from stated import small_survey, stated_fit
 from threadpoolctl import threadpool_limits
@@ -12,7 +13,7 @@ from benchmarks.sampling.plain_model import plain_model
 from jsdm.model import variables
 from jsdm.sampling.density import Density
 
-PYTHON = {"mode": "FAST_COMPILE"}
+PYTHON = {"mode": AS_WRITTEN}
 
 
 @pytest.fixture(scope="module")

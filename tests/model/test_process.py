@@ -4,6 +4,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
+from modes import AS_WRITTEN
 from scipy.spatial.distance import cdist
 from stated import small_survey, stated_fit
 
@@ -18,7 +19,7 @@ BOUNDS = (2.0, 32.0)
 
 
 def dense(kernel, reach, first, second=None):
-    return KERNELS[kernel](2, ls=reach)(first, second).eval(mode="FAST_COMPILE")
+    return KERNELS[kernel](2, ls=reach)(first, second).eval(mode=AS_WRITTEN)
 
 
 def ordered_places(count):
@@ -82,7 +83,7 @@ def test_the_op_and_its_gradients_match_a_cholesky_factor(kernel):
 
     def evaluate(total):
         outputs = [total, *pytensor.grad(total, [raw, position])]
-        return pytensor.function([raw, position], outputs, mode="FAST_COMPILE")(*point)
+        return pytensor.function([raw, position], outputs, mode=AS_WRITTEN)(*point)
 
     got = evaluate(value[0] @ weights + density)
     expected = evaluate(plain @ weights + pm.logp(pm.MvNormal.dist(np.zeros(15), covariance), plain))
