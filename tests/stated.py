@@ -78,7 +78,7 @@ def stated_fit(
             value = (
                 rng.normal(-0.7, 0.1, shape) if not name.endswith("spread") else rng.uniform(0.3, 0.7, shape)
             )
-        elif name.endswith("species_scales"):
+        elif name.endswith(("species_scales", "factor_scales")):
             value = np.ones(shape)
         elif name.endswith(("factors", "loadings", "coefficients", "mean", "trait_effects", "changes")):
             value = rng.normal(size=shape[2:]) + 0.3 * rng.normal(size=shape)

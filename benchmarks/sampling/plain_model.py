@@ -31,6 +31,15 @@ def plain_model(model: jsdm.Model, *, centred: bool = True) -> pm.Model:
     def multiples(effect: str) -> pt.TensorVariable:
         return pm.LogNormal(f"{effect}_species_scales", -0.36, 0.6, shape=n_species)
 
+    def loadings_of(effect: jsdm.Spatial | jsdm.Local) -> pt.TensorVariable:
+        sd, spread = scale(effect.name) * multiples(effect.name), effect.factor_spread
+        if spread and effect.factors > 1:
+            own = pm.LogNormal(
+                f"{effect.name}_factor_scales", np.linspace(spread, -spread, effect.factors), spread
+            )
+            sd *= own[:, None] / pt.sqrt((own**2).mean())
+        return normal(f"{effect.name}_loadings", 0, sd, effect.factors)
+
     def johnson(name: str, mean: object, spread: object) -> pt.TensorVariable:
         """Normal intercepts, and slopes with heavy tails."""
         tails = np.where(intercept, 1e-6, 0.7)[:, None]
@@ -60,8 +69,7 @@ def plain_model(model: jsdm.Model, *, centred: bool = True) -> pm.Model:
         position = pm.Beta("spatial_position", 4, 4, shape=spatial.factors)
         ranges = spatial.range[0] * (spatial.range[1] / spatial.range[0]) ** position
         fields = pt.stack([field(factor, ranges[factor]) for factor in range(spatial.factors)], axis=1)
-        loadings = normal("spatial_loadings", 0, scale("spatial") * multiples("spatial"), spatial.factors)
-        latent = fields[cdist(points, places).argmin(1)] @ loadings
+        latent = fields[cdist(points, places).argmin(1)] @ loadings_of(spatial)
 
         power = np.exp(arrays["patches_log_power"].to_numpy()) ** pm.Beta("patches_decay", 2, 2)
         sd = scale("patches") * pt.sqrt(power / power.sum())
@@ -70,7 +78,7 @@ def plain_model(model: jsdm.Model, *, centred: bool = True) -> pm.Model:
         )
 
         factors = pm.Normal("local_factors", shape=(local.factors, n_sites))
-        latent += factors.T @ normal("local_loadings", 0, scale("local") * multiples("local"), local.factors)
+        latent += factors.T @ loadings_of(local)
         noise = pt.ones(n_species)
         if local.own_factors:
             (pair,) = (model.survey.occurrences.columns.get_indexer(names) for names in local.own_factors)

@@ -28,7 +28,13 @@ def small_model() -> jsdm.Model:
     records = patterns @ rng.normal(0, 0.9, (3, 5)) + rng.normal(size=(36, 5)) > 0
     survey = jsdm.Survey(pd.DataFrame(records.astype(int)).add_prefix("sp"), sites, coords=("x", "y"))
     return jsdm.Model(
-        survey, "~ rain", [jsdm.Spatial(2), jsdm.Patches(), jsdm.Local(2, own_factors=[("sp0", "sp1")])]
+        survey,
+        "~ rain",
+        [
+            jsdm.Spatial(2, factor_spread=0),
+            jsdm.Patches(),
+            jsdm.Local(2, factor_spread=0, own_factors=[("sp0", "sp1")]),
+        ],
     )
 
 

@@ -26,8 +26,14 @@ def normal_priors(survey: jsdm.Survey) -> dict:
     """Format 1's model: one scale for all species, normal slopes, and no factors chosen by the records."""
     n_species, placed = survey.occurrences.shape[1], survey.coordinates is not None
     local = min(-(-n_species // 6), 3) * (1 if placed else 2)
-    fields = [jsdm.Spatial(min(-(-n_species // 2), 5), species_spread=0), jsdm.Patches(species_spread=0)]
-    effects = [*(fields if placed else []), jsdm.Local(local, species_spread=0, own_factors=())]
+    fields = [
+        jsdm.Spatial(min(-(-n_species // 2), 5), species_spread=0, factor_spread=0),
+        jsdm.Patches(species_spread=0),
+    ]
+    effects = [
+        *(fields if placed else []),
+        jsdm.Local(local, species_spread=0, factor_spread=0, own_factors=()),
+    ]
     return {"effects": effects, "priors": jsdm.Priors(slope_tails=0)}
 
 

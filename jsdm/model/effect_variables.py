@@ -66,13 +66,26 @@ class EffectVariables:
         variance = self.data("variance", np.maximum(patterns.var(1), 1e-3))
         return self._loaded(patterns, sd, variance, species_spread)
 
-    def independent_factors(self, count: int, scale: float, species_spread: Spread) -> Contribution:
-        """Factors that are standard normal at each site, with normal loadings."""
-        values = pm.Normal(self._label("factors"), dims=(self.dim("factor", count), "site"))
-        return self._loaded(values, self.scale(scale), self.data("variance", np.ones(count)), species_spread)
+    def independent_factors(
+        self, count: int, scale: float, species_spread: Spread, factor_spread: float = 0.0
+    ) -> Contribution:
+        """Factors that are standard normal at each site, with normal loadings.
+
+        With a `factor_spread`, here and below, each factor has a log-normal multiple of the scale.
+        """
+        factor, variance = self.dim("factor", count), self.data("variance", np.ones(count))
+        values = pm.Normal(self._label("factors"), dims=(factor, "site"))
+        return self._loaded(
+            values, self._factor_scales(count, scale, factor_spread, variance), variance, species_spread
+        )
 
     def grouped_factors(
-        self, count: int, scale: float, species_spread: Spread, level_of_site: np.ndarray
+        self,
+        count: int,
+        scale: float,
+        species_spread: Spread,
+        level_of_site: np.ndarray,
+        factor_spread: float = 0.0,
     ) -> Contribution:
         """Factors that are standard normal at each level, numbered from 0, with normal loadings."""
         shares = self.data("shares", np.bincount(level_of_site) / len(level_of_site))
@@ -81,7 +94,7 @@ class EffectVariables:
         # The records fix factors times loadings, and a few levels say little of the factors' own size. So the
         # sampler measures loadings against the variance that the factors have, which a floor keeps from 0.
         variance = values**2 @ shares - (values @ shares) ** 2 + shares.max() / 2
-        sd = variables.scale(self._label("scale"), scale, pt.sqrt(variance.mean()))
+        sd = self._factor_scales(count, scale, factor_spread, variance)
         return self._loaded(values[:, self.data("of_site", level_of_site)], sd, variance, species_spread)
 
     def correlated_factors(
@@ -93,6 +106,7 @@ class EffectVariables:
         table: np.ndarray,
         neighbours: np.ndarray,
         place_of_site: np.ndarray,
+        factor_spread: float = 0.0,
     ) -> Contribution:
         """Nearest-neighbour Gaussian processes, as `process.tabulate` gives them, with normal loadings."""
         place, factor = self.dim("place", len(neighbours)), self.dim("factor", count)
@@ -105,14 +119,13 @@ class EffectVariables:
         bend, slope, _ = np.polyfit(along, table[:, 1:, -1].mean(1), 2)
         offset = position - 0.5
         log_gain = offset * (self.data("gain_slope", slope) + self.data("gain_bend", bend) * offset)
-        gain, variance = pt.exp(log_gain.mean()), pt.exp(2 * log_gain)
-        sd = variables.scale(self._label("scale"), scale, gain)
-        amplitude = sd * gain
+        variance = pt.exp(2 * log_gain)
+        sd = self._factor_scales(count, scale, factor_spread, variance)
 
         values = variables.field(
             self._label("factors"),
             position,
-            amplitude**2 / (amplitude**2 + _FAINT**2) / variance,
+            sd**2 / (sd**2 * variance + _FAINT**2),
             self.data("place_information", _CENTRING * np.bincount(place_of_site, self._pilot.by_site)),
             self.data("table", table.astype(np.float32)),
             self.data("neighbours", neighbours),
@@ -138,6 +151,23 @@ class EffectVariables:
             pt.concatenate([shared.loadings, loadings]),
             pt.concatenate([shared.variance, self.data("own_variance", np.zeros(count))]),  # they add none
             (loadings**2).sum(0),
+        )
+
+    def _factor_scales(
+        self, count: int, median: float, spread: float, variance: TensorVariable
+    ) -> TensorVariable:
+        """Each factor's scale. Their root mean square is the effect's."""
+        relative = 1.0
+        if spread and count > 1:
+            # Falling medians keep the factors roughly in order, so that one tuning suits every chain.
+            medians = np.exp(spread * np.linspace(1, -1, count))
+            gain = pt.sqrt(variance / variance.mean())
+            multiples = variables.scale(
+                self._label("factor_scales"), medians, gain, spread, self._label("factor")
+            )
+            relative = multiples / pt.sqrt((multiples**2).mean())
+        return (
+            variables.scale(self._label("scale"), median, pt.sqrt((relative**2 * variance).mean())) * relative
         )
 
     def _multiples(self, spread: Spread) -> TensorVariable:

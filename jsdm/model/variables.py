@@ -50,17 +50,20 @@ class _Amplified(Transform):
         return value - pt.log(inputs[-1])
 
 
-def scale(name: str, median: float, gain: Any = 1.0) -> TensorVariable:
-    """An effect's log-normal scale, sampled as its product with `gain`."""
+def scale(
+    name: str, median: Any, gain: Any = 1.0, log_sd: float = SCALE_LOG_SD, dims: str | None = None
+) -> TensorVariable:
+    """A log-normal scale, or one for each of `dims`, sampled as its product with `gain`."""
     variable = pm.CustomDist(
         name,
         data(f"{name}_log_median", np.log(median)),
-        data(f"{name}_log_sd", SCALE_LOG_SD),
+        data(f"{name}_log_sd", log_sd),
         pt.as_tensor(gain, dtype=float),
         logp=lambda value, mean, sd, _: pm.logp(pm.LogNormal.dist(mean, sd), value),
         random=lambda mean, sd, _, rng, size: rng.lognormal(mean, sd, size),
         support_point=lambda _, size, mean, sd, gain: pt.exp(mean),
         default_transform=_Amplified(),
+        dims=dims,
     )
     return starting_at(np.log(median), variable)
 

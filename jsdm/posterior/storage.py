@@ -11,10 +11,11 @@ import xarray as xr
 
 from jsdm.errors import InputError
 from jsdm.files import FIT_ATTRIBUTE, netcdf_image, replacing
+from jsdm.model.effects.base import KINDS, Effect, FactorEffect
 from jsdm.model.specification import Specification
 from jsdm.survey import Survey
 
-FORMAT = 2
+FORMAT = 3
 _OWN_ATTRIBUTES = (FIT_ATTRIBUTE, "jsdm_version", "jsdm_model")
 # From format 2, a file ends in this mark and the CRC-32 of all before it, which NetCDF readers pass over.
 # HDF5's own checksums would leave out text, and would pass a chunk that is zeroed along with its checksum.
@@ -59,6 +60,7 @@ def read(path: str | PathLike) -> tuple[Specification, xr.DataTree]:
         survey = Survey.from_datatree(tree.children["survey"])
         settings = json.loads(tree.attrs["jsdm_model"])
         settings = _from_format_1(settings) if found == 1 else settings
+        settings = _from_format_2(settings) if found <= 2 else settings
         specification = Specification.restore(survey, tree["layout"].to_dataset(), settings)
     except FileNotFoundError:
         raise InputError(f"There is no file {name}.") from None
@@ -83,6 +85,16 @@ def _from_format_1(settings: dict) -> dict:
     ]
     priors = settings["priors"] | {"slope_tails": 0.0}
     return settings | {"effects": effects, "priors": priors, "family": {"kind": "Presence"}}
+
+
+def _from_format_2(settings: dict) -> dict:
+    """The same model in today's settings. All of an effect's factors had one scale."""
+    effects = [
+        effect
+        | ({"factor_spread": 0.0} if issubclass(KINDS.get(effect["kind"], Effect), FactorEffect) else {})
+        for effect in settings["effects"]
+    ]
+    return settings | {"effects": effects}
 
 
 def _checksum(crc: int) -> bytes:

@@ -13,9 +13,9 @@ import numpy as np
 from jsdm.numerics.jit import compiled, vectorised
 
 _RANGE_STEP = 0.05
-# A factor's row of the state: its position, log prior density and sum of squared loadings. From `_OWN` on
-# come its mix, the mix of its loadings, and the series at its position.
-_POSITION, _PRIOR, _SIZE, _OWN = range(4)
+# A factor's row of the state: its position, the log of its multiple of the scale, its log prior density and
+# its sum of squared loadings. From `_OWN` on come its mix, the mix of its loadings, and the series there.
+_POSITION, _MULTIPLE, _PRIOR, _SIZE, _OWN = range(5)
 # What each of a move's uniform draws decides.
 _KIND, _ONE, _OTHER, _EXTENT, _ACCEPT = range(5)
 
@@ -105,7 +105,9 @@ def _propose(
     changed[one] = True
     if kind < 0.4 and one != other:
         changed[other] = True
-        if kind < 0.25 and fields:  # turn two factors
+        if kind < 0.05:  # swap two factors
+            _mix(state, one, other, 0.0, 1.0, 1.0, 0.0)
+        elif kind < 0.3:  # turn them
             angle = step * np.exp(-3 * uniform[_EXTENT])
             cos, sin = np.cos(angle), np.sin(angle)
             _mix(mix, one, other, cos, sin, -sin, cos)
@@ -115,14 +117,14 @@ def _propose(
             _mix(mix, one, other, 1.0, share, 0.0, 1.0)
             _mix(undo, one, other, 1.0, 0.0, -share, 1.0)
         return 0.0
-    if kind < 0.55:  # shift one, by about the standard deviation of its mean
+    if kind < 0.5:  # shift one, by about the standard deviation of its mean
         mix[one, -1] += 2.4 * step * np.exp(state[one, -1]) / np.sqrt(state[one, -2])
         return 0.0
     # Stretch one or all. Or change their ranges, and stretch them so that they stay as rough.
     every, total = uniform[_EXTENT] * (n_factors + 1) < 1, 0.0
     for factor in range(0 if every else one, n_factors if every else one + 1):
         row, log_stretch = state[factor], 1.5 * step / np.sqrt(n_units * (n_factors if every else 1))
-        if fields and kind < 0.8:
+        if fields and kind < 0.78:
             row[_POSITION], before = row[_POSITION] + _RANGE_STEP * step, row[-1]
             _series(series, min(max(row[_POSITION], 0.0), 1.0), row[-series.shape[1] :])
             log_stretch = row[-1] - before
@@ -135,13 +137,44 @@ def _propose(
 
 
 @compiled
+def _update(
+    row: np.ndarray, squares: np.ndarray, n_factors: int, n_units: int, range_prior: tuple[float, float]
+) -> None:
+    """Find the size and the log prior density of a factor's row."""
+    (alpha, beta), undo, series = range_prior, _OWN + n_factors + 1, _OWN + 2 * n_factors + 1
+    row[_SIZE] = _form(squares, row[undo:series])
+    row[_PRIOR] = -0.5 * _form(row[series:], row[_OWN:undo]) * np.exp(-2 * row[-1]) - n_units * row[-1]
+    # NaN beyond the bounds, which rejects.
+    row[_PRIOR] += (alpha - 1) * np.log(row[_POSITION]) + (beta - 1) * np.log(1 - row[_POSITION])
+
+
+@compiled
+def _density(state: np.ndarray, log_unit: float, n_species: int, prior: np.ndarray) -> tuple[float, float]:
+    """The log prior density, with scales on the log scale, and the log of the effect's scale.
+
+    A factor's own scale is its multiple times the unit.
+    """
+    total, mean_square, unit = 0.0, 0.0, np.exp(2 * log_unit)
+    for factor in range(len(state)):
+        square = np.exp(2 * state[factor, _MULTIPLE])
+        total += state[factor, _PRIOR] - n_species * (state[factor, _MULTIPLE] + log_unit)
+        total -= 0.5 * state[factor, _SIZE] / (unit * square)
+        if len(prior) > 1:
+            total -= 0.5 * ((state[factor, _MULTIPLE] - prior[factor, 0]) / prior[factor, 1]) ** 2
+        mean_square += square / len(state)
+    log_scale = log_unit + 0.5 * np.log(mean_square)
+    return total - 0.5 * ((log_scale - prior[-1, 0]) / prior[-1, 1]) ** 2, log_scale
+
+
+@compiled
 def run(
     series: np.ndarray,
     squares: np.ndarray,
     position: np.ndarray,
+    multiples: np.ndarray,
     scale: float,
     sizes: tuple[int, int],
-    scale_prior: tuple[float, float],
+    scale_prior: np.ndarray,
     range_prior: tuple[float, float],
     uniform: np.ndarray,
     normal: np.ndarray,
@@ -150,54 +183,57 @@ def run(
 
     `series` (degree, entry) gives, by position, the flat `products` and then the mean log standard deviation
     of the innovations. With one degree the factors are independent and `position` means nothing; otherwise
-    it moves in place. `squares` is the flat product of the loadings with themselves, `sizes` the numbers of
-    units and species, and the priors hold the scale's log-normal and the position's beta parameters.
+    it moves in place. `squares` is the flat product of the loadings with themselves, and `sizes` the numbers
+    of units and species. `range_prior` has the position's beta parameters. `scale_prior` has a row of
+    log-normal parameters for each of the factors' `multiples`, if they are to move, and then the scale's.
 
     Returns the mix of the factors (factor, factor + 1), that of the loadings, the scale, the change in
     log prior density, and the number of moves accepted.
     """
-    (n_units, n_species), n_factors = sizes, len(position)
-    (log_median, log_sd), (alpha, beta), accepted = scale_prior, range_prior, 0
-    undo, own_series = _OWN + n_factors + 1, _OWN + 2 * n_factors + 1
-    now, changed = np.zeros((n_factors, own_series + series.shape[1])), np.ones(n_factors, np.bool_)
+    (n_units, n_species), n_factors, own_scales = sizes, len(position), len(scale_prior) > 1
+    undo, own_series, accepted = _OWN + n_factors + 1, _OWN + 2 * n_factors + 1, 0
+    now, changed = np.zeros((n_factors, own_series + series.shape[1])), np.zeros(n_factors, np.bool_)
     for factor in range(n_factors):
-        now[factor, _OWN + factor] = now[factor, undo + factor] = 1.0
-        now[factor, _POSITION] = position[factor]
-        _series(series, position[factor], now[factor, own_series:])
-    new, first, density, size = now.copy(), 0.0, 0.0, 1.0
+        row = now[factor]
+        row[_OWN + factor] = row[undo + factor] = 1.0
+        row[_POSITION], row[_MULTIPLE] = position[factor], np.log(multiples[factor])
+        _series(series, position[factor], row[own_series:])
+        _update(row, squares, n_factors, n_units, range_prior)
+    new, log_unit = now.copy(), np.log(scale) - 0.5 * np.log(_dot(multiples, multiples) / n_factors)
+    density, log_scale = _density(now, log_unit, n_species, scale_prior)
+    change = log_scale - density
 
-    for move in range(-1, len(normal)):  # the first only finds the density
-        jacobian, new_scale, total, new_size = 0.0, scale, 0.0, 0.0
-        if move >= 0 and uniform[move, _KIND] < 0.95:
+    for move in range(len(normal)):
+        jacobian, new_unit, size, new_size = 0.0, log_unit, 0.0, 0.0
+        if uniform[move, _KIND] < 0.9:
             jacobian = _propose(new, series, sizes, uniform[move], normal[move], changed)
-        elif move >= 0:
-            new_scale *= np.exp(1.7 * normal[move] / np.sqrt(n_factors * n_species))
+        elif own_scales:
+            one = int(uniform[move, _ONE] * n_factors)
+            new[one, _MULTIPLE] += 1.7 * normal[move] / np.sqrt(n_species)
+            changed[one] = True
+        else:
+            new_unit += 1.7 * normal[move] / np.sqrt(n_factors * n_species)
+        # The scales keep up with the loadings.
         for factor in range(n_factors):
-            row = new[factor]
+            row, before = new[factor], new[factor, _SIZE]
             if changed[factor]:
-                row[_SIZE] = _form(squares, row[undo:own_series])
-                row[_PRIOR] = -0.5 * _form(row[own_series:], row[_OWN:undo]) * np.exp(-2 * row[-1])
-                row[_PRIOR] -= n_units * row[-1]
-                if len(series) > 1:  # NaN beyond the bounds, which rejects
-                    row[_PRIOR] += (alpha - 1) * np.log(row[_POSITION])
-                    row[_PRIOR] += (beta - 1) * np.log(1 - row[_POSITION])
-            total, new_size = total + row[_PRIOR], new_size + row[_SIZE]
-        if move >= 0:  # the scale keeps up with the loadings
-            new_scale *= np.sqrt(new_size / size)
-        log_scale = np.log(new_scale)
-        total -= 0.5 * new_size / new_scale**2 + (n_factors * n_species + 1) * log_scale
-        total -= 0.5 * ((log_scale - log_median) / log_sd) ** 2
+                _update(row, squares, n_factors, n_units, range_prior)
+                row[_MULTIPLE] += 0.5 * np.log(row[_SIZE] / before) if own_scales else 0.0
+            size, new_size = size + before, new_size + row[_SIZE]
+        new_unit += 0.0 if own_scales else 0.5 * np.log(new_size / size)
+        total, new_scale = _density(new, new_unit, n_species, scale_prior)
 
-        first = total if move < 0 else first
         source, target = now, new
-        if move < 0 or uniform[move, _ACCEPT] < np.exp(total - density + jacobian) * new_scale / scale:
-            density, scale, size, source, target = total, new_scale, new_size, new, now
-            accepted += 1 if move >= 0 else 0
+        if uniform[move, _ACCEPT] < np.exp(total - density + jacobian):
+            density, log_unit, log_scale, source, target = total, new_unit, new_scale, new, now
+            accepted += 1
         for factor in range(n_factors):
             for at in range(now.shape[1] if changed[factor] else 0):
                 target[factor, at] = source[factor, at]
             changed[factor] = False
 
+    change += density - log_scale
     for factor in range(n_factors):
-        position[factor] = now[factor, _POSITION]
-    return now[:, _OWN:undo], now[:, undo:own_series], scale, density - first, accepted
+        change -= now[factor, _MULTIPLE] - np.log(multiples[factor])
+        position[factor], multiples[factor] = now[factor, _POSITION], np.exp(now[factor, _MULTIPLE])
+    return now[:, _OWN:undo], now[:, undo:own_series], np.exp(log_scale), change, accepted

@@ -25,7 +25,10 @@ def factor_moves(model: pm.Model) -> list["FactorMoves"]:
         FactorMoves(prefix, model, shapes)
         for prefix in prefixes
         if {"coefficients", f"{prefix}loadings", f"{prefix}scale"} <= shapes.keys()
-        and f"{prefix}scale_log_median" in model
+        and all(
+            f"{name}_log_median" in model
+            for name in {f"{prefix}scale", f"{prefix}factor_scales"} & shapes.keys()
+        )
         and (f"{prefix}position" in shapes or f"{prefix}table" not in model)
     ]
 
@@ -41,7 +44,13 @@ class FactorMoves:
         (count, units), (_, n_species) = shapes[f"{prefix}factors"], shapes[f"{prefix}loadings"]
         self._sizes, own = (units, n_species), np.arange(units, dtype=np.uint32)[None]
         self._moves = min(_MOVES_PER_FACTOR * count, _MOST_MOVES)
-        self._scale_prior = float(datum("scale_log_median")), float(datum("scale_log_sd"))
+        scales = ["factor_scales", "scale"] if f"{prefix}factor_scales" in shapes else ["scale"]
+        self._scale_prior = np.vstack(
+            [
+                np.transpose(np.broadcast_arrays(datum(f"{each}_log_median"), datum(f"{each}_log_sd")))
+                for each in scales
+            ]
+        )
         if not self._fields:
             self._weights, self._neighbours, self._moves = np.ones((1, 1, units)), own, self._moves // 2
             self._to_series: np.ndarray = np.ones((1, 1))
@@ -68,13 +77,14 @@ class FactorMoves:
         Returns the proposal's log odds against its reverse, and the share of its moves that were accepted.
         """
         factors, loadings, scale = (values[self._prefix + part] for part in ("factors", "loadings", "scale"))
-        position = values[f"{self._prefix}position"] if self._fields else np.zeros(len(factors))
+        position = values[f"{self._prefix}position"] if self._fields else np.full(len(factors), 0.5)
         relative = loadings / values.get(f"{self._prefix}species_scales", 1.0)
         sums = factor_metropolis.products(factors, self._weights, self._neighbours)
         mix, undo, scale[...], change, accepted = factor_metropolis.run(
             self._to_series @ np.concatenate([sums.reshape(len(sums), -1), self._log_sd], axis=1),
             (relative @ relative.T).ravel(),
             position,
+            values.get(f"{self._prefix}factor_scales", np.ones(len(factors))),
             float(scale),
             self._sizes,
             self._scale_prior,

@@ -92,10 +92,13 @@ def test_prior_predictive_draws_follow_the_priors(model):
     level = jsdm.latent_means(fit, given=["known", "local"], summary=False).mean("site")
     coefficients = prior["coefficients"].where(prior["term"] != "Intercept", level)
     departures = (coefficients - prior["community_mean"]) / prior["spread"]
+    multiples = prior["spatial_factor_scales"]
+    scales = prior["spatial_scale"] * multiples / np.sqrt((multiples**2).mean("spatial_factor"))
     standard = {
+        "factors' multiples": np.log(multiples) / 0.5 - np.linspace(1, -1, multiples.shape[-1]),
         "intercepts": departures.sel(term="Intercept"),
         "slopes": np.arcsinh(departures.sel(term="rain") * np.sqrt(np.expm1(2 * 0.7**2) / 2)) / 0.7,
-        "loadings": prior["spatial_loadings"] / (prior["spatial_scale"] * prior["spatial_species_scales"]),
+        "loadings": prior["spatial_loadings"] / (scales * prior["spatial_species_scales"]),
         "multiples": (np.log(prior["local_species_scales"]) + 0.6**2) / 0.6,
         "fields": prior["spatial_factors"],
     }

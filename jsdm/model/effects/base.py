@@ -12,7 +12,7 @@ import xarray as xr
 
 from jsdm.errors import require_count, require_positive
 from jsdm.model.effects.fitted import FittedEffect
-from jsdm.model.priors import describe_scales, require_spread
+from jsdm.model.priors import FACTOR_SPREAD, describe_scales, require_spread
 from jsdm.survey import Survey
 
 if TYPE_CHECKING:
@@ -168,6 +168,7 @@ class FactorEffect(Effect):
     factors: int | None
     scale: float
     species_spread: float
+    factor_spread: float = field(default=FACTOR_SPREAD, kw_only=True)
 
     most_factors: ClassVar[int]
     species_per_factor: ClassVar[int]
@@ -177,6 +178,7 @@ class FactorEffect(Effect):
             require_count("factors", self.factors, most=100)
         require_positive("scale", self.scale)
         require_spread("species_spread", self.species_spread)
+        require_spread("factor_spread", self.factor_spread)
 
     @property
     def can_change(self) -> bool:
@@ -195,7 +197,14 @@ class FactorEffect(Effect):
         return min(-(-survey.occurrences.shape[1] // self.species_per_factor), self.most_factors)
 
     def describe(self) -> list[str]:
-        return ["loadings ~ Normal(0, the species' scale)", *describe_scales(self.scale, self.species_spread)]
+        scales, spread = describe_scales(self.scale, self.species_spread), self.factor_spread
+        if not spread or self.factors == 1:
+            return ["loadings ~ Normal(0, the species' scale)", *scales]
+        return [
+            "loadings ~ Normal(0, the species' scale × the factor's multiple)",
+            f"multiples ~ LogNormal({spread:g} falling to {-spread:g}, {spread:g}), then standardised",
+            *scales,
+        ]
 
 
 @dataclass(frozen=True)

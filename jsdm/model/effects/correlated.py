@@ -119,6 +119,7 @@ class CorrelatedEffect(FactorEffect):
             table,
             neighbours,
             place_of_site,
+            self.factor_spread,
         )
 
     def ranges(self, position: np.ndarray) -> np.ndarray:

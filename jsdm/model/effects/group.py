@@ -44,6 +44,9 @@ class Group(ChosenFromRecords, FactorEffect):
     species_spread : float
         The prior standard deviation of the log of each species' own multiple of the scale. With 0, all
         species have one scale, and those that the effect leaves alone shrink those that it does not.
+    factor_spread : float
+        The same for each factor's own multiple of the scale, which lets a factor that is not needed fade.
+        With 0 all are equally strong, and the chains may mix far more slowly.
 
     Raises
     ------
@@ -123,7 +126,7 @@ class Group(ChosenFromRecords, FactorEffect):
 
     def build(self, survey: Survey, arrays: xr.Dataset, add: "EffectVariables") -> "Contribution":
         return add.grouped_factors(
-            self.factors or 0, self.scale, self.species_spread, self.level_of_site(survey)
+            self.factors or 0, self.scale, self.species_spread, self.level_of_site(survey), self.factor_spread
         )
 
     def fitted(self, survey: Survey, arrays: xr.Dataset, draws: xr.Dataset) -> FittedEffect:

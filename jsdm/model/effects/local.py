@@ -40,6 +40,9 @@ class Local(ChosenFromRecords, FactorEffect):
     species_spread : float
         The prior standard deviation of the log of each species' own multiple of the scale. With 0, all
         species have one scale, and those that the effect leaves alone shrink those that it does not.
+    factor_spread : float
+        The same for each factor's own multiple of the scale, which lets a factor that is not needed fade.
+        With 0 all are equally strong, and the chains may mix far more slowly.
 
     Raises
     ------
@@ -130,7 +133,9 @@ class Local(ChosenFromRecords, FactorEffect):
         return lines
 
     def build(self, survey: Survey, arrays: xr.Dataset, add: "EffectVariables") -> "Contribution":
-        shared = add.independent_factors(self.factors or 0, self.scale, self.species_spread)
+        shared = add.independent_factors(
+            self.factors or 0, self.scale, self.species_spread, self.factor_spread
+        )
         if not self.own_factors:
             return shared
         return add.with_own_factors(shared, Members.of(self.own_factors, survey.occurrences.columns))

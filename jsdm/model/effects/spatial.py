@@ -39,6 +39,9 @@ class Spatial(ChosenFromRecords, CorrelatedEffect):
     species_spread : float
         The prior standard deviation of the log of each species' own multiple of the scale. With 0, all
         species have one scale, and those that the effect leaves alone shrink those that it does not.
+    factor_spread : float
+        The same for each factor's own multiple of the scale, which lets a factor that is not needed fade.
+        With 0 all are equally strong, and the chains may mix far more slowly.
 
     Raises
     ------

@@ -33,7 +33,7 @@ class Temporal(CorrelatedEffect):
     range : (float, float), optional
         The shortest and longest range, in the column's units, or in days for dates. By default a quarter of
         the median gap between surveyed times, and twice the length of the study.
-    kernel, neighbours, range_shape, scale, species_spread
+    kernel, neighbours, range_shape, scale, species_spread, factor_spread
         As for `Spatial`.
 
     Raises
