@@ -141,7 +141,7 @@ class Detections(Bounded):
 
     def build(self, survey: Survey, add: "FamilyVariables") -> Recorded:
         detections, starts = _detections(survey).T, visit_starts(survey)
-        coefficients = add.pooled(self.parameters[0])
+        coefficients = add.pooled_given_occupancy(self.parameters[0])
         add.dim("visit", len(detections))
         if self.luck:
             present = np.repeat(self.records(survey) > 0, np.diff(starts), axis=0) & ~np.isnan(detections)

@@ -1,5 +1,7 @@
 """The PyMC variables of a family's own parameters, each in coordinates that are quick to sample."""
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ _normal = variables.Centred(
     "(q,s),(q),(q,s),(s),(q,q,s),(q,s)->(q,s)",
     (4, 5),
 )
+_NUDGE = 1e-3
 
 
 class FamilyVariables:
@@ -27,13 +30,23 @@ class FamilyVariables:
     rough : RoughFit
     stretch, log_stretch : tensor (species)
         Roughly, each species' latent standard deviation about its covariates, which `rough` takes as 1.
-    followed : list of tensor (species)
-        How far the parameters move the intercepts that the records ask for. It only sets coordinates.
     """
 
-    def __init__(self, rough: RoughFit, stretch: TensorVariable) -> None:
+    def __init__(
+        self,
+        rough: RoughFit,
+        mimicked: TensorVariable,
+        stretch: TensorVariable,
+        add_coefficients: Callable[[TensorVariable, TensorVariable, list], TensorVariable],
+    ) -> None:
         self.rough, self.stretch, self.log_stretch = rough, stretch, pt.log(stretch)
-        self.followed: list[TensorVariable] = []
+        self._mimicked, self._add_coefficients = mimicked, add_coefficients
+        self._followed: list[TensorVariable] = []
+
+    @cached_property
+    def coefficients(self) -> TensorVariable:
+        """The species' (term, species). They are added when first read, and follow no later move."""
+        return self._add_coefficients(self._mimicked, self.stretch, self._followed)
 
     def data(self, name: str, values: Any) -> TensorVariable:
         """Fixed numbers. Unlike constants, they stay out of compiled code, which then serves any survey."""
@@ -41,7 +54,7 @@ class FamilyVariables:
 
     def follow(self, move: TensorVariable) -> None:
         """Have the intercepts' coordinates follow this move (species)."""
-        self.followed.append(move)
+        self._followed.append(move)
 
     def pooled(self, parameter: Pooled, shift: Any = 0.0, *, followed: bool = True) -> TensorVariable:
         """The parameter (part, species), on the scale on which it is normal.
@@ -74,6 +87,22 @@ class FamilyVariables:
             self.follow(self.stretch * moves.sum(0))
         return value
 
+    def pooled_given_occupancy(self, parameter: Pooled) -> TensorVariable:
+        """As `pooled`, for a family that misses species, whose parameters follow the coefficients instead.
+
+        The records fix a faint species' occupancy times its chance of detection. The other way about, the
+        intercept would have nothing to follow once occupancy neared 1.
+        """
+        rough, covariance = self.rough.coefficients, self.rough.term_covariance
+        at_rough = _log_occupancy(rough, 1, covariance, np)
+        raised = rough + _NUDGE * (np.arange(len(rough)) == 0)[:, None]
+        rate = np.maximum((_log_occupancy(raised, 1, covariance, np) - at_rough) / _NUDGE, _NUDGE)
+        now = _log_occupancy(
+            self.coefficients + self._mimicked, self.stretch, self.data("term_covariance", covariance), pt
+        )
+        slopes = self.data(f"{parameter.variable}_slopes", self.rough.slopes[parameter.name] / rate)
+        return self.pooled(parameter, slopes * (self.data("log_occupancy", at_rough) - now), followed=False)
+
     def dim(self, name: str, length: int) -> None:
         """Add a dimension."""
         pm.modelcontext(None).add_coord(name, range(length))
@@ -99,3 +128,10 @@ class FamilyVariables:
         coupling = self.data(f"{name}_coupling", np.eye(len(estimate))[..., None] * information)
         linear, ones = self.data(f"{name}_linear", information * estimate), np.ones(estimate.shape[1])
         return _normal(name, mean, sd, shift, self.data(f"{name}_ones", ones), coupling, linear, dims=dims)
+
+
+def _log_occupancy(coefficients: Any, sd: Any, term_covariance: Any, xp: Any) -> Any:
+    """Roughly, the log of the share of sites that hold each species, in NumPy or PyTensor."""
+    h = coefficients[0] / xp.sqrt(sd**2 + (coefficients * (term_covariance @ coefficients)).sum(0))
+    logit = h * (1.6 + 0.07 * h * h)  # of Φ(h), after Page (1977)
+    return -(pt.softplus(-logit) if xp is pt else np.logaddexp(0, -logit))

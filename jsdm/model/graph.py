@@ -1,6 +1,7 @@
 """A specification as a PyMC model: the one definition of the posterior."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -64,9 +65,9 @@ def build(specification: Specification, priors: Mapping[str, Any] | None = None)
         mimicked = [data("mimicked", fixed[len(design.terms) :] @ projector)]
         mimicked.append(factors @ data("projector", projector))
         shift = pt.concatenate(mimicked).T @ loadings
-        own = FamilyVariables(rough, _stretch(bases + random, loadings))
-        recorded = family.build(survey, own)
-        beta = _coefficients(specification, pilot, shift, own.stretch, own.followed)
+        stretch = _stretch(bases + random, loadings)
+        own = FamilyVariables(rough, shift, stretch, partial(_coefficients, specification, pilot))
+        recorded, beta = family.build(survey, own), own.coefficients
 
         responses = pt.concatenate([beta, loadings])
         noise = pt.sqrt(pt.ones(model.dim_lengths["species"]) - sum(part.noise_share for part in parts))

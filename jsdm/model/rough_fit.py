@@ -27,13 +27,17 @@ class RoughFit:
         On the scale on which they are normal.
     information : dict
         What the records say of each, given the later ones, with the intercept and the earlier ones free.
+        In a family that misses species, it is given all of those.
     slopes : dict
-        How far the intercept moves with each.
+        How far the intercept moves with each; or in such a family, each with the intercept.
+    coefficients, term_covariance : ndarray (term, species) and (term, term)
+        The species' coefficients, and the covariance of the terms between sites.
     """
 
     def __init__(self, design: np.ndarray, survey: Survey, family: Family) -> None:
         self.family, self._parameters = family, list[np.ndarray]()
         self.estimate: dict[str, np.ndarray] = {}
+        self._kept: np.ndarray | float = 1.0
         if not family.parameters:
             return
         surveyed = np.flatnonzero(survey.occurrences.notna().any(axis=1))
@@ -41,20 +45,35 @@ class RoughFit:
         found, curvature, prior = _maximise(design[some], survey.some_sites(some), family)
         curvature *= len(surveyed) / max(len(some), 1)
         own = np.r_[0, design.shape[1] : len(found)]
-        root = np.linalg.cholesky(curvature[:, own[:, None], own] + np.diag(prior[own]), upper=True)
-        left = np.einsum("spp->ps", root) ** 2 - prior[own, None]
-        self._intercepts, self.estimate = found[0], _by_name(family, found[own[1:]])
-        self.information = _by_name(family, np.maximum(left[1:], 1e-9))
-        self.slopes = _by_name(family, -(root[:, 0, 1:] / root[:, 0, :1]).T)
+        order = _intercept_last if family.unseen else _intercept_first
+        information, slopes, self._kept = order(curvature[:, own[:, None], own], prior[own])
+        self.coefficients, self.estimate = found[: design.shape[1]], _by_name(family, found[own[1:]])
+        self.information, self.slopes = _by_name(family, information.clip(1e-9)), _by_name(family, slopes)
+        self.term_covariance = np.atleast_2d(np.cov(design.T, bias=True))
         self._parameters = [each[..., 0].T for each in _cell_parameters(family, found[own[1:]], survey)]
 
     def starting_values(self, records: np.ndarray) -> np.ndarray:
         """A rough latent mean for each species."""
-        return self._intercepts if self.estimate else self.family.starting_values(records)
+        return self.coefficients[0] if self.estimate else self.family.starting_values(records)
 
     def residuals(self, records: np.ndarray, mean: np.ndarray, sd: np.ndarray | float = 1.0) -> Residuals:
-        """Those of `Family.residuals`, at the rough values."""
-        return self.family.residuals(records, mean, sd, *self._parameters)
+        """Those of `Family.residuals`, at the rough values, less what parameters that follow take up."""
+        score, information = self.family.residuals(records, mean, sd, *self._parameters)
+        return Residuals(self._kept * score, self._kept * information)
+
+
+def _intercept_first(curvature: np.ndarray, prior: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The parameters' information and slopes, and the share of the intercept's information that it keeps."""
+    root = np.linalg.cholesky(curvature + np.diag(prior), upper=True)
+    left = np.einsum("spp->ps", root) ** 2 - prior[:, None]
+    return left[1:], -(root[:, 0, 1:] / root[:, 0, :1]).T, np.ones(len(curvature))
+
+
+def _intercept_last(curvature: np.ndarray, prior: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The same, where the parameters follow the intercept."""
+    alone, between = np.einsum("spp->ps", curvature) + 1e-9, curvature[:, 1:, :1]
+    taken = between.mT @ np.linalg.solve(curvature[:, 1:, 1:] + np.diag(prior[1:]), between)
+    return alone[1:], -between[..., 0].T / alone[1:], 1 - taken[:, 0, 0] / alone[0]
 
 
 def _by_name(family: Family, rows: np.ndarray) -> dict[str, np.ndarray]:
