@@ -30,11 +30,15 @@ _CGROUP_FILES = {
 }
 
 
+def free_memory() -> tuple[int, str]:
+    """The bytes that are free, and the words for any limit that leaves so few."""
+    free = psutil.virtual_memory().available, ""
+    return min([free, *_left_by_ulimit(), *_left_by_cgroups()]) if sys.platform == "linux" else free
+
+
 def require_memory(n_bytes: float, what: str, advice: str) -> None:
     """Refuse to make `what`, such as "9 sites × 4 draws", if it needs more memory than is free."""
-    free, where = psutil.virtual_memory().available, ""
-    if sys.platform == "linux":
-        free, where = min([(free, where), *_left_by_ulimit(), *_left_by_cgroups()])
+    free, where = free_memory()
     if n_bytes > _SHARE * free:
         sizes = f"{n_bytes / 1e9:,.1f} GB, and {max(free, 0) / 1e9:,.1f} GB is free{where}"
         raise InputError(f"The result ({what}) would take {sizes}. {advice}")

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.interpolate import BSpline, make_interp_spline
 from scipy.spatial import KDTree
 
+from jsdm.disk import DiskArray
 from jsdm.model import field
 
 SOURCE = "Datta et al. 2016"
@@ -139,7 +140,7 @@ class Kriging:
     """What fields with known `values` (place, factor, draw) and `ranges` (factor, draw) are elsewhere."""
 
     def __init__(
-        self, kernel: str, places: np.ndarray, count: int, values: np.ndarray, ranges: np.ndarray
+        self, kernel: str, places: np.ndarray, count: int, values: np.ndarray | DiskArray, ranges: np.ndarray
     ) -> None:
         self.kernel, self.count, self.values, self.ranges = kernel, count, values, ranges
         self.tree = KDTree(places)
@@ -157,7 +158,11 @@ class Kriging:
             self.kernel, targets[~surveyed], self.tree.data, near[~surveyed], self.splines.nodes
         )
         table = np.ascontiguousarray(self.splines.through(table).transpose(1, 2, 0))
-        mean, variance = field.krige(table, self.basis, self.values.reshape(self.tree.n, -1), near)
+        values = self.values
+        if isinstance(values, DiskArray):
+            needed, near = np.unique(near, return_inverse=True)
+            values = values[needed]
+        mean, variance = field.krige(table, self.basis, values.reshape(len(values), self.ranges.size), near)
         shape = (len(targets), *self.ranges.shape)
         return mean.reshape(shape), variance.reshape(shape)
 

@@ -15,6 +15,7 @@ from jsdm.model.priors import SIGNAL
 from jsdm.model.specification import Specification
 from jsdm.posterior import hmsc_levels, storage  # noqa: F401  # A saved fit may name Hmsc's levels.
 from jsdm.posterior.community import Community
+from jsdm.posterior.draw_arrays import belongs_on_disk
 from jsdm.posterior.overview import Overview
 from jsdm.survey import Survey
 
@@ -172,6 +173,9 @@ class Fit:
         total = self.draws.sizes["draw"]
         kept = np.linspace(0, total - 1, min(draws, total)).round().astype(int)
         idata = self.idata.isel(draw=kept, missing_dims="ignore")
+        draws_kept = idata["variables"].to_dataset()
+        fitting = [name for name, each in draws_kept.items() if not belongs_on_disk(each.dims, each.nbytes)]
+        idata["variables"] = draws_kept.assign(draws_kept[fitting].compute())
         if "sample_stats" in idata:
             idata["sample_stats"] = _thinned_statistics(self.idata["sample_stats"].to_dataset(), kept)
         return replace(self, idata=idata)

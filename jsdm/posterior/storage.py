@@ -1,27 +1,31 @@
 """The file of a saved fit."""
 
+import io
 import json
-import os
-import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
+from typing import Any, BinaryIO
 
+import h5netcdf
+import numpy as np
 import xarray as xr
 
 from jsdm.errors import InputError
 from jsdm.files import FIT_ATTRIBUTE, netcdf_image, replacing
 from jsdm.model.effects.base import KINDS, Effect, FactorEffect
 from jsdm.model.specification import Specification
+from jsdm.posterior import additions
+from jsdm.posterior.checksums import CHECKSUM_SIZE, checksum, end_with_checksum, stated_checksum
+from jsdm.posterior.draw_arrays import a_few_at_a_time, as_variable, belongs_on_disk, copy_into, put, room_for
 from jsdm.survey import Survey
 
+# From format 2 a checksum follows the NetCDF, and from format 3 `additions` may follow that. NetCDF readers
+# pass over both.
 FORMAT = 3
 _OWN_ATTRIBUTES = (FIT_ATTRIBUTE, "jsdm_version", "jsdm_model")
-# From format 2, a file ends in this mark and the CRC-32 of all before it, which NetCDF readers pass over.
-# HDF5's own checksums would leave out text, and would pass a chunk that is zeroed along with its checksum.
-_MARK = b"\njsdm crc32 "
-_CHECKSUM_SIZE = len(_MARK) + 8
-_BLOCK = 2**20
 _REMEDY = "Copy it again from where it was saved, or repeat the fit."
 
 
@@ -38,25 +42,85 @@ def write(path: str | PathLike, specification: Specification, idata: xr.DataTree
     tree["survey"], tree["layout"] = specification.survey.to_datatree(), xr.DataTree(specification.arrays)
     settings = as_json(specification.settings())
     tree.attrs = idata.attrs | dict(zip(_OWN_ATTRIBUTES, (FORMAT, version("jsdm"), settings), strict=True))
-    image = netcdf_image(tree)
-    with replacing(path, is_fit=True) as partial, partial.open("wb") as file:
-        file.writelines([image, _checksum(zlib.crc32(image))])
+    large = _large(tree)
+    for group, name in large:
+        del tree[group][name]
+    with replacing(path, is_fit=True) as partial:
+        partial.write_bytes(netcdf_image(tree))
+        if large:
+            _write_large(partial, large)
+        with partial.open("r+b") as file:
+            end_with_checksum(file)
+
+
+def _large(tree: xr.DataTree) -> dict[tuple[str, str], xr.Variable]:
+    return {
+        key: each for key, each in additions.drawn(tree).items() if belongs_on_disk(each.dims, each.nbytes)
+    }
+
+
+def _write_large(path: Path, variables: dict[tuple[str, str], xr.Variable]) -> None:
+    """Add these to a NetCDF file, a few draws at a time."""
+    with _QuietFile(path, "r+") as file, h5netcdf.File(file, "r+") as netcdf:
+        for (group, name), variable in variables.items():
+            dimensions = netcdf[group].dimensions
+            dimensions.update({dim: size for dim, size in variable.sizes.items() if dim not in dimensions})
+            target = netcdf[group].create_variable(name, variable.dims, variable.dtype)
+            target.attrs.update(variable.attrs)
+            for start, draws in a_few_at_a_time(variable):
+                put(target, start, draws)
+                file.raise_failure()
+
+
+class _QuietFile(io.FileIO):
+    """A file that keeps a failure to itself until asked or closed. HDF5 crashes when it is told of one."""
+
+    _failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        left = whole = memoryview(data).cast("B")
+        with self._quietly():
+            while left:
+                left = left[super().write(left) :]
+        return len(whole)
+
+    def truncate(self, size: int | None = None) -> int:
+        with self._quietly():
+            super().truncate(size)
+        return size or 0
+
+    def raise_failure(self) -> None:
+        if self._failure:
+            raise self._failure
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+        self.raise_failure()
+
+    @contextmanager
+    def _quietly(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self._failure = self._failure or error
 
 
 def read(path: str | PathLike) -> tuple[Specification, xr.DataTree]:
     """Read what `write` wrote."""
     name = repr(str(path))
     try:
-        checked = _verify(Path(path).expanduser(), name)
-        with xr.open_datatree(path, engine="h5netcdf") as lazy:
-            found = lazy.attrs.get(FIT_ATTRIBUTE)
-            if found is None:
-                raise InputError(f"{name} is a NetCDF file, but not a fit that jsdm saved.")
-            if found > FORMAT:
-                raise InputError(
-                    f"{name} has format {found}, and this jsdm reads up to {FORMAT}. Upgrade jsdm."
-                )
-            tree = lazy.load()
+        # Opened once, since a run may replace its checkpoint at any moment.
+        with Path(path).expanduser().open("rb") as file:
+            end = _verify(file, name)
+            with xr.open_datatree(file, engine="h5netcdf", cache=False) as lazy:
+                found = lazy.attrs.get(FIT_ATTRIBUTE)
+                if found is None:
+                    raise InputError(f"{name} is a NetCDF file, but not a fit that jsdm saved.")
+                if found > FORMAT:
+                    raise InputError(
+                        f"{name} has format {found}, and this jsdm reads up to {FORMAT}. Upgrade jsdm."
+                    )
+                tree = _loaded(lazy, file, list(additions.sound_additions(file, end, lazy)) if end else [])
         survey = Survey.from_datatree(tree.children["survey"])
         settings = json.loads(tree.attrs["jsdm_model"])
         settings = _from_format_1(settings) if found == 1 else settings
@@ -68,13 +132,35 @@ def read(path: str | PathLike) -> tuple[Specification, xr.DataTree]:
         raise
     except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"{name} is not a saved fit, or is cut short or damaged: {error}") from None
-    if found > 1 and not checked:
+    if found > 1 and not end:
         raise InputError(
             f"{name} has lost its checksum: it is damaged, or another program has changed it. {_REMEDY}"
         )
     idata = _with_sites(tree.drop_nodes(["survey", "layout"]), survey.occurrences.index)
     idata.attrs = {key: value for key, value in tree.attrs.items() if key not in _OWN_ATTRIBUTES}
     return specification, idata
+
+
+def _loaded(lazy: xr.DataTree, file: BinaryIO, added: list[additions.Addition]) -> xr.DataTree:
+    """The tree with the added draws. Large ones are copied too, so that a fit never depends on its file."""
+    copied = additions.drawn(lazy) if added else _large(lazy)
+    groups = {node.path: node.to_dataset(inherit=False) for node in lazy.subtree}
+    arrays, more = {}, sum(addition.n_draws for addition in added)
+    for (group, name), variable in copied.items():
+        chains, count, *rest = variable.shape
+        arrays[group, name] = room_for(variable.dims, (chains, count + more, *rest), variable.dtype)
+        copy_into(arrays[group, name], variable)
+        groups[f"/{group}"] = groups[f"/{group}"].drop_vars([name, *["draw"] * bool(added)], errors="ignore")
+    groups = {path: data.load() for path, data in groups.items()}
+    if added:
+        additions.read_draws(file, added, lazy, arrays)
+        groups["/sampler"] = additions.read_state(file, added[-1])
+    for (group, name), array in arrays.items():
+        data, variable = groups[f"/{group}"], copied[group, name]
+        data[name] = as_variable(variable.dims, array, variable.attrs)
+        if added:
+            data.coords["draw"] = np.arange(array.shape[1])
+    return xr.DataTree.from_dict(groups)
 
 
 def _from_format_1(settings: dict) -> dict:
@@ -97,23 +183,16 @@ def _from_format_2(settings: dict) -> dict:
     return settings | {"effects": effects}
 
 
-def _checksum(crc: int) -> bytes:
-    return b"%s%08x" % (_MARK, crc)
-
-
-def _verify(path: Path, name: str) -> bool:
-    """Refuse a file that does not match its checksum, before HDF5 reads it. Returns whether it has one."""
-    with path.open("rb") as file:
-        size = file.seek(max(file.seek(0, os.SEEK_END) - _CHECKSUM_SIZE, 0))
-        if not (stated := file.read()).startswith(_MARK):
-            return False
-        file.seek(0)
-        crc = 0
-        for start in range(0, size, _BLOCK):
-            crc = zlib.crc32(file.read(min(_BLOCK, size - start)), crc)
-    if stated != _checksum(crc):
+def _verify(file: BinaryIO, name: str) -> int | None:
+    """Refuse a file that does not match its checksum, before HDF5 reads it. Returns where any ends."""
+    # An HDF5 file states its length, at a place that depends on the version in its ninth byte.
+    start = file.read(48)
+    length = int.from_bytes(start[40:48] if start[8:9] == b"\0" else start[28:36], "little")
+    stated = stated_checksum(file, length)
+    if stated and stated != checksum(file, 0, length):
         raise InputError(f"{name} is damaged: it does not match its checksum. {_REMEDY}")
-    return True
+    file.seek(0)
+    return length + CHECKSUM_SIZE if stated else None
 
 
 def _with_sites(tree: xr.DataTree, sites: object) -> xr.DataTree:

@@ -20,6 +20,7 @@ from jsdm.model.specification import Specification
 from jsdm.posterior.fit import Fit
 from jsdm.progress import progress_bar, ticking
 from jsdm.sampling.chains import Chains
+from jsdm.sampling.checkpoint import Checkpoint
 from jsdm.sampling.diagnosis import Diagnosis, judge, warned
 from jsdm.sampling.store import Store
 from jsdm.sampling.stretches import Each, in_turn, on_cluster, on_threads
@@ -111,7 +112,8 @@ class Run:
         self, *, cores: int, progress: bool, checkpoint: str | PathLike | None = None, client: Any = None
     ) -> Fit:
         """Sample to the end. An interrupt after warm-up returns the draws so far."""
-        self._show, self._checkpoint, self._saved = progress, checkpoint, time.monotonic()
+        self._show, self._saved = progress, time.monotonic()
+        self._checkpoint = None if checkpoint is None else Checkpoint(checkpoint)
         self._write()  # so that a path that cannot be written fails now
         try:
             self._sample(cores, client)
@@ -150,7 +152,7 @@ class Run:
     def _draw(self, target: int, each: Each) -> None:
         with progress_bar(None, "Sampling", unit="draw", show=self._show) as bar:
             while target:
-                if target > self._store.values.shape[1] * self._store.thin:
+                if target > self._store.capacity * self._store.thin:
                     self._store.halve()
                 self._advance(target, each, bar)
                 if self._stop.is_set():
@@ -221,13 +223,14 @@ class Run:
                 )
                 state.warmed += 1
             elif state.stale:
-                self._chains, statistics = self._chains.draw(store.values[:, :1], 1, state.doublings, each)
+                self._chains, statistics = self._chains.draw(room := store.blank(1), 1, state.doublings, each)
                 store.count, store.thin, state.stale = 0, 1, False
-                store.file(statistics)
+                store.file(room, statistics)
             else:
-                room = store.values[:, store.count : min(store.count + block, target // store.thin)]
-                self._chains, statistics = self._chains.draw(room, store.thin, state.doublings, each)
-                store.file(statistics)
+                room = store.blank(min(block, target // store.thin - store.count))
+                moved, statistics = self._chains.draw(room, store.thin, state.doublings, each)
+                store.file(room, statistics)
+                self._chains = moved  # only now, in case a disk has failed
                 block += block if time.monotonic() < began + _BLOCK_SECONDS else 0
             bar.update(self.request.chains * (self._chains.age - age))
             if time.monotonic() > self._saved + CHECKPOINT_SECONDS:
@@ -235,7 +238,7 @@ class Run:
 
     def _write(self, fit: Fit | None = None) -> None:
         if self._checkpoint is not None:
-            (fit or self._fit(cut_short=True)).save(self._checkpoint)
+            self._checkpoint.update(fit or self._fit(cut_short=True))
 
     def _save(self, fit: Fit | None = None) -> None:
         """Write the checkpoint. A full disk, or a file that is open elsewhere, must not cost the draws."""

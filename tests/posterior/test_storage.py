@@ -72,6 +72,14 @@ def test_format_2_still_opens_and_gives_its_results(name):
     assert float(own.sel(stat="mean").mean()) == pytest.approx(expected["mean_of_family"][0], rel=1e-4)
 
 
+def test_a_checkpoint_of_format_3_still_opens_with_the_draws_that_were_added():
+    # Saved with 2 draws. Additions of 1 and 3 follow, then half of another. Never make it again.
+    fit, expected = jsdm.load(SAVED.with_stem("format_3")), pd.read_csv(SAVED.with_name("format_3.csv"))
+    assert (fit.cut_short, fit.draws.sizes["draw"], int(fit.idata["sampler/age"])) == (True, 6, 26)
+    surface = jsdm.odds_ratios(fit, [("sp0", "sp1")], expected, given="known")["log_odds_ratio"]
+    np.testing.assert_allclose(surface.sel(stat="mean")[0], expected["log_odds_ratio"], atol=1e-5)
+
+
 @pytest.mark.filterwarnings("ignore::jsdm.ConvergenceWarning")
 def test_the_chains_of_format_1_go_on_under_their_own_priors():
     fit = jsdm.load(SAVED)

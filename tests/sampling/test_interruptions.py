@@ -228,20 +228,26 @@ def test_a_save_that_is_stopped_leaves_the_old_file(tmp_path, how):
 
 def test_a_write_that_runs_out_of_room_leaves_the_old_file(tmp_path):
     stated_fit(small_survey()).save(tmp_path / "fit.nc")
-    code = """import gc, resource, jsdm
-fit = jsdm.load("fit.nc").thin(3)
-resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
-try:
-    fit.save("fit.nc")
-except OSError as error:
-    print(error)
-    error.kept = error  # as a notebook keeps its last traceback
-gc.collect()
+    # Room ends in the part that is built in memory, in the draws that go through HDF5, and in the checksum.
+    code = """import gc, os, resource, jsdm, jsdm.disk
+fit = jsdm.load("fit.nc").thin(19)
+jsdm.disk._MOST_BYTES = 10_000
+fit.save("whole.nc")
+size = os.path.getsize("whole.nc")
+os.remove("whole.nc")
+for room in size - 5, size - 9_000, size - 25_000, size - 40_000, 20_000:
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+    try:
+        fit.save("fit.nc")
+    except OSError as error:
+        print(error)
+        error.kept = error  # as a notebook keeps its last traceback
+    gc.collect()
 """
     child = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=False
     )
     assert (child.returncode, child.stderr) == (0, "")
-    assert "File too large" in child.stdout
+    assert child.stdout.count("File too large") == 5
     assert [path.name for path in tmp_path.iterdir()] == ["fit.nc"]
     assert jsdm.load(tmp_path / "fit.nc").draws.sizes["draw"] == 20

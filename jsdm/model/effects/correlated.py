@@ -145,7 +145,7 @@ class _FittedCorrelated(FittedEffect):
             self.effect.kernel,
             self.arrays[self.effect.label("places")].to_numpy(),
             self.effect.neighbours,
-            self.values("factors", "place", "factor", dtype=np.float32),
+            self.factor_values("place"),
             self.effect.ranges(self.values("position", "factor")),
         )
 
@@ -158,11 +158,11 @@ class _FittedCorrelated(FittedEffect):
         effect, kriging = self.effect, self._kriging
         place_of_site = kriging.tree.query(effect.surveyed(self.survey))[1]
         table, neighbours = tabulate(effect.kernel, kriging.tree.data, effect.neighbours, effect.range)
-        positions = self.values("position", "factor")
-        mean, variance = full_conditionals(table, neighbours, kriging.values, positions)
+        values, positions = np.asarray(kriging.values), self.values("position", "factor")
+        mean, variance = full_conditionals(table, neighbours, values, positions)
         # Another site at the same place has the very same values.
         shared = np.bincount(place_of_site) > 1
-        mean[shared], variance[shared] = kriging.values[shared], 0
+        mean[shared], variance[shared] = values[shared], 0
         return place_of_site, mean, variance
 
     def given_others(self, rows: Rows) -> Known:

@@ -1,5 +1,6 @@
 """What a posterior says of one effect at any rows. Arrays have the draws last."""
 
+import threading
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from jsdm.disk import DiskArray, too_large
 from jsdm.errors import InputError
 from jsdm.survey import Survey
 
@@ -16,6 +18,9 @@ type Which = slice | np.ndarray
 """Positions, of species or of draws."""
 
 ALL = slice(None)
+
+_READ, _TURNED = 2**28, 2**22  # bytes of draws at once: few reads, then turns within the processor's cache
+_TURNING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -55,8 +60,22 @@ class Known(NamedTuple):
 
 def by_draw(draws: xr.DataArray, *dims: str, dtype: Any = float) -> np.ndarray:
     """Values with the axes `dims`, then one axis of all the draws, chain after chain."""
-    values = draws.transpose(*dims, "chain", "draw").to_numpy()
+    values = draws.to_numpy().transpose(draws.get_axis_num([*dims, "chain", "draw"]))
     return np.asarray(values, dtype, order="C").reshape(*values.shape[:-2], -1)
+
+
+def _by_draw_on_disk(draws: xr.DataArray, level: str, factor: str) -> DiskArray:
+    """The same in single precision, for draws that are too many for memory."""
+    n_levels, n_draws = draws.sizes[level], draws.sizes["chain"] * draws.sizes["draw"]
+    array = DiskArray((n_levels, draws.sizes[factor], n_draws), np.float32)
+    read, turned = (max(size * n_levels // draws.nbytes, 1) for size in (_READ, _TURNED))
+    for start in range(0, n_levels, read):
+        slab = xr.DataArray(draws.variable.isel({level: slice(start, start + read)}).compute())
+        for first in range(0, slab.sizes[level], turned):
+            some = slab.isel({level: slice(first, first + turned)})
+            array[start + first,] = by_draw(some, level, factor, dtype=np.float32)
+        del slab, some
+    return array
 
 
 @dataclass
@@ -87,8 +106,22 @@ class FittedEffect(ABC):
 
     def values(self, part: str, *dims: str, dtype: Any = float) -> np.ndarray:
         """The draws of one of the effect's variables."""
-        names = [dim if dim in ("species", "site") else self.effect.label(dim) for dim in dims]
-        return by_draw(self.draws[self.effect.label(part)], *names, dtype=dtype)
+        return by_draw(self.draws[self.effect.label(part)], *self._named(dims), dtype=dtype)
+
+    def factor_values(self, level: str, kind: str = "factor") -> np.ndarray | DiskArray:
+        """(level, factor, draw): its factors at every site, place or level. They are on disk if large."""
+        with _TURNING:  # or every thread would make its own
+            made = self.__dict__.setdefault("_factor_values", {})
+            if kind not in made:
+                draws, dims = self.draws[self.effect.label(f"{kind}s")], self._named((level, kind))
+                large = too_large(draws.nbytes)
+                made[kind] = (
+                    _by_draw_on_disk(draws, *dims) if large else by_draw(draws, *dims, dtype=np.float32)
+                )
+            return made[kind]
+
+    def _named(self, dims: tuple[str, ...]) -> list[str]:
+        return [dim if dim in ("species", "site") else self.effect.label(dim) for dim in dims]
 
     @cached_property
     def loadings(self) -> np.ndarray:

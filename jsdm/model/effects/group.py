@@ -176,10 +176,6 @@ class FittedGroup(FittedEffect):
     """The posterior of an effect with a value for each level."""
 
     @cached_property
-    def _factors(self) -> np.ndarray:
-        return self.values("factors", "level", "factor", dtype=np.float32)
-
-    @cached_property
     def _labels(self) -> dict[str, pd.Index]:
         return {name: _plain(self.survey.sites[name]).unique() for name in self.effect.columns}
 
@@ -212,7 +208,7 @@ class FittedGroup(FittedEffect):
     def of_levels(self, levels: np.ndarray) -> Known:
         """Its factors at these levels, of which -1 is a new one."""
         new = (levels < 0)[:, None, None]
-        return Known(np.where(new, 0.0, self._factors[levels].astype(float)), new.astype(float))
+        return Known(np.where(new, 0.0, self.factor_values("level")[levels].astype(float)), new.astype(float))
 
     def simulate_factors(
         self, rows: Rows, draws: np.ndarray, rng: np.random.Generator, *, known: bool
@@ -221,5 +217,5 @@ class FittedGroup(FittedEffect):
         factors = rng.standard_normal((shared.max() + 1, self.effect.factors, len(draws)))[shared]
         if known:
             levels = self.levels(rows)
-            factors[levels >= 0] = self._factors[..., draws][levels[levels >= 0]]
+            factors[levels >= 0] = self.factor_values("level")[:, :, draws][levels[levels >= 0]]
         return factors

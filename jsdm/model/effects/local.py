@@ -171,14 +171,13 @@ class _FittedLocal(FittedEffect):
         sizes = [len(names) for names in self.effect.own_factors or ()]
         return np.r_[np.zeros(self.effect.factors, bool), np.equal(sizes, 2)]
 
-    @cached_property
-    def _factors(self) -> np.ndarray:
-        kinds = ["factor", "own_factor"] if self.effect.own_factors else ["factor"]
-        return np.concatenate([self.values(f"{kind}s", "site", kind, dtype=np.float32) for kind in kinds], 1)
-
     def at(self, rows: Rows) -> Known:
         new = (rows.sites < 0)[:, None, None]
-        return Known(np.where(new, 0.0, self._factors[rows.sites].astype(float)), new.astype(float))
+        kinds = ["factor", "own_factor"] if self.effect.own_factors else ["factor"]
+        values = np.concatenate(
+            [self.factor_values("site", kind)[rows.sites] for kind in kinds], 1, dtype=float
+        )
+        return Known(np.where(new, 0.0, values), new.astype(float))
 
     def given_others(self, rows: Rows) -> Known:
         return Known(np.zeros((len(rows), self.loadings.shape[1])), np.ones((len(rows), 1, 1)))
