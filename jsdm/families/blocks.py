@@ -12,6 +12,7 @@ import numpy as np
 
 from jsdm.families.single import f32
 from jsdm.numerics.jit import inlined, vectorised
+from jsdm.numerics.products import add_product, product
 
 UNSURVEYED = -1
 """The code of a cell that is left out of the likelihood."""
@@ -20,9 +21,11 @@ _CELLS_IN_CACHE = 24_000
 
 
 @inlined
-def _copy(source: np.ndarray, target: np.ndarray) -> None:
-    for at in range(target.size):
-        target[at] = source[at]
+def _copy(source: np.ndarray, start: int, block: np.ndarray, first: int) -> None:
+    """Copy the columns from `start` on into `block`, from its row `first` on."""
+    for row in range(len(source)):
+        for at in range(np.uint64(block.shape[1])):  # unsigned, so that no index is tested for being negative
+            block[first + row, at] = source[row, np.uint64(start) + at]
 
 
 @vectorised
@@ -42,11 +45,9 @@ def block_of(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The columns of `size` rows from `start` on (column, row), and their means (row, species)."""
     block = np.empty((len(weights), size), f32)
-    for column in range(len(fixed)):
-        _copy(fixed[column, start:], block[column])
-    for factor in range(len(factors)):
-        _copy(factors[factor, start:], block[len(fixed) + factor])
-    return block, block.T @ weights
+    _copy(fixed, start, block, 0)
+    _copy(factors, start, block, len(fixed))
+    return block, product(block.T, weights)
 
 
 @vectorised
@@ -59,13 +60,15 @@ def add_slopes(
     d_weights: np.ndarray,
 ) -> None:
     """Carry the slopes in a block's means back to the factors and the weights."""
-    by_site, by_species = slopes @ weights[len(weights) - len(d_factors) :].T, block @ slopes
+    loadings = np.empty((weights.shape[1], len(d_factors)), f32)
     for factor in range(len(d_factors)):
-        for site in range(len(slopes)):
-            d_factors[factor, start + site] = by_site[site, factor]
-    for column in range(len(weights)):
-        for species in range(weights.shape[1]):
-            d_weights[column, species] += by_species[column, species]
+        for species in range(len(loadings)):
+            loadings[species, factor] = weights[len(weights) - len(d_factors) + factor, species]
+    by_site = product(slopes, loadings)
+    for factor in range(len(d_factors)):
+        for site in range(np.uint64(len(slopes))):
+            d_factors[factor, np.uint64(start) + site] = by_site[site, factor]
+    add_product(block, slopes, d_weights)
 
 
 @vectorised
@@ -77,7 +80,6 @@ def _through_sd(weights: np.ndarray, sd: np.ndarray, d_sds: np.ndarray, d_weight
     for column in range(len(weights)):
         for species in range(len(sd)):
             d_weights[column, species] *= inverse[species]
-        for species in range(len(sd)):
             d_sd[species] -= d_weights[column, species] * weights[column, species]
     return d_sd
 
@@ -97,8 +99,8 @@ def in_blocks(
     """
     weights, sds = _weights(responses, sd)
     d_factors, d_responses, d_sds = np.empty(factors.shape), np.zeros(weights.shape), np.zeros(sds.shape, f32)
-    # Each matrix product repacks the weights, so a block is never very few sites.
-    step, total = max(128, _CELLS_IN_CACHE // len(sd)), 0.0
+    # Whole tiles of `product`, and enough to repay its copying. A power of two would crowd part of the cache.
+    step, total = 48 * max(5, _CELLS_IN_CACHE // len(sd) // 48 | 1), 0.0
     for start in range(0, fixed.shape[1], step):
         block, cells = block_of(fixed, factors, weights, start, min(step, fixed.shape[1] - start))
         total += score(cells, sds, d_sds, start, arguments)
