@@ -12,7 +12,7 @@ the results and the map's arguments, and returns the gradients.
 import numpy as np
 
 from jsdm.numerics.jit import compiled
-from jsdm.numerics.simd import add_up
+from jsdm.numerics.simd import add_up, log
 
 LOG_ROOT_2PI = 0.5 * np.log(2 * np.pi)
 _RUN = 8  # logarithms are slow, so take one for a product of this many
@@ -21,17 +21,15 @@ _RUN = 8  # logarithms are slow, so take one for a product of this many
 @compiled
 def sum_of_logs(values: np.ndarray) -> float:
     """The sum of the logarithms of positive numbers between 1e-38 and 1e38."""
-    runs, total = values.size // _RUN, 0.0
+    runs = values.size // _RUN + 1
     products = np.ones(runs)
-    for start in range(0, runs * _RUN, max(runs, 1)):
+    for start in range(0, values.size, runs):
         part = values[start : start + runs]
-        for run in range(runs):
+        for run in range(len(part)):
             products[run] *= part[run]
-    for product in products:
-        total += np.log(product)
-    for value in values[runs * _RUN :]:
-        total += np.log(value)
-    return total
+    for run in range(runs):
+        products[run] = log(products[run]) + 0 * products[run]  # not a number if the product is infinite
+    return add_up(products)
 
 
 @compiled
@@ -49,16 +47,20 @@ def loadings(
     posterior spread as a share of its prior's.
     """
     found, share, squares = np.empty(given.shape), np.empty(given.shape), 0.0
-    terms, log_sd = np.empty(given.shape[1]), given.shape[0] * sum_of_logs(multiple)
-    for factor in range(given.shape[0]):
-        log_sd += given.shape[1] * np.log(sd[factor])
-        exposure = weight[factor] * sd[factor] ** 2
-        for species in range(given.shape[1]):
-            scale = sd[factor] * multiple[species]
-            left = 1 / np.sqrt(1 + exposure * multiple[species] ** 2 * information[species])
-            standard = given[factor, species] * (1 / scale if invert else left)
-            found[factor, species] = standard / left if invert else standard * scale
-            share[factor, species], terms[species] = left, standard * standard
+    n_factors, n_species = given.shape
+    terms, log_sd = np.empty(n_species), n_factors * sum_of_logs(multiple) + n_species * sum_of_logs(sd)
+    for factor in range(n_factors):
+        scale, exposure = sd[factor], weight[factor] * sd[factor] ** 2
+        for species in range(n_species):
+            share[factor, species] = 1 / np.sqrt(1 + exposure * multiple[species] ** 2 * information[species])
+        if invert:
+            for species in range(n_species):
+                standard = given[factor, species] / (scale * multiple[species])
+                found[factor, species], terms[species] = standard / share[factor, species], standard**2
+        else:
+            for species in range(n_species):
+                standard = given[factor, species] * share[factor, species]
+                found[factor, species], terms[species] = standard * scale * multiple[species], standard**2
         squares += add_up(terms)
     density = -0.5 * squares - log_sd - given.size * LOG_ROOT_2PI
     return found, np.asarray(density), np.asarray(log_sd + sum_of_logs(share.reshape(-1))), share
@@ -85,9 +87,10 @@ def loadings_back(
         for species in range(raw.shape[1]):
             left = share[factor, species]
             standard = raw[factor, species] * left
-            d_standard = d_value[factor, species] * scale * multiple[species] - d_density * standard
+            slope = d_value[factor, species] * scale * multiple[species]
+            d_standard = slope - d_density * standard
             d_raw[factor, species] = d_standard * left
-            direct[species] = d_value[factor, species] * value[factor, species] + (d_jacobian - d_density)
+            direct[species] = slope * standard + (d_jacobian - d_density)
             through_share[species] = (d_standard * standard + d_jacobian) * (left * left - 1)
         for species in range(raw.shape[1]):
             d_multiple[species] += direct[species] + through_share[species]

@@ -58,7 +58,9 @@ class _Memories(threading.local):
     """Each thread's own copy of a program's memory."""
 
     def __init__(self, memory: np.ndarray) -> None:
-        self.own = memory.copy()
+        room = np.empty(len(memory) + 8)
+        self.own = room[-room.ctypes.data % 64 // 8 :][: len(memory)]  # from the start of a cache line
+        self.own[:] = memory
 
 
 class Density:

@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba.extending import intrinsic
 
 from jsdm.numerics.jit import compiled
-from jsdm.numerics.simd import add_up
+from jsdm.numerics.simd import add_up, exp, log_complement
 
 
 class Operation(IntEnum):
@@ -31,6 +31,8 @@ class Operation(IntEnum):
     """The table has, from `third`, the three lengths and whether each matrix is stored transposed."""
     CALL = auto()
     """The function at the address `first`, with the table from its entry `second`."""
+    SCALE = auto()
+    """Multiply by the one number at `second`."""
     # The rest work element by element, and are named as PyTensor's scalar Ops are.
     ADD = auto()
     SUB = auto()
@@ -87,6 +89,10 @@ def execute(instructions: np.ndarray, table: np.ndarray, memory: np.ndarray) -> 
         if operation == Operation.MUL:
             for at in each:
                 memory[to + at] = memory[a + at] * memory[b + at]
+        elif operation == Operation.SCALE:
+            value = memory[b]
+            for at in each:
+                memory[to + at] = memory[a + at] * value
         elif operation == Operation.ADD:
             for at in each:
                 memory[to + at] = memory[a + at] + memory[b + at]
@@ -120,6 +126,13 @@ def execute(instructions: np.ndarray, table: np.ndarray, memory: np.ndarray) -> 
         elif operation == Operation.SQRT:
             for at in each:
                 memory[to + at] = np.sqrt(memory[a + at])
+        elif operation == Operation.EXP and _moderate(memory, a, size):
+            for at in each:
+                memory[to + at] = exp(memory[a + at])
+        elif operation == Operation.ARCSINH and _moderate(memory, a, size):
+            for at in each:
+                x = memory[a + at]
+                memory[to + at] = np.copysign(log_complement(-abs(x) - x * x / (1 + np.sqrt(1 + x * x))), x)
         else:
             for at in each:
                 memory[to + at] = _element(operation, memory[a + at], memory[b + at], memory[c + at])
@@ -127,8 +140,17 @@ def execute(instructions: np.ndarray, table: np.ndarray, memory: np.ndarray) -> 
 
 
 @compiled
+def _moderate(memory: np.ndarray, start: np.uint64, size: int) -> bool:
+    """Whether these numbers all suit the functions that vectorise."""
+    within = True
+    for at in range(np.uint64(size)):
+        within &= abs(memory[start + at]) < 500
+    return within
+
+
+@compiled
 def _element(operation: int, x: float, y: float, z: float) -> float:
-    """The operations that would gain little from a loop of their own."""
+    """The operations that would gain little from a loop of their own, and those on extreme numbers."""
     if operation == Operation.EXP:
         return np.exp(x)
     if operation == Operation.LOG:

@@ -12,7 +12,7 @@ from stated import small_survey
 import jsdm
 from jsdm.sampling import compiled_ops
 from jsdm.sampling.density import Density
-from jsdm.sampling.interpreter import execute
+from jsdm.sampling.interpreter import Operation, execute
 from jsdm.sampling.program import Program
 
 GRAPHS = {
@@ -37,6 +37,11 @@ GRAPHS = {
     ),
     "sums_of_booleans": lambda x, v: ((x > 0) + (x > -1)) * v,
     "updates_that_ignore_duplicates": lambda x, v: v[[0, 0]].inc(x[0, :2], ignore_duplicates=True),
+    "rows_and_columns": lambda x, v: (
+        (x[:, :1] * v * 3 + pt.concatenate([x[1:], v[None]]) / np.arange(1, 71)).T * x.T
+    ),
+    "extremes": lambda x, v: pt.exp(600 * -(x**2)) + pt.arcsinh(1e200 * v) + 1e12 * pt.arcsinh(1e-12 * x),
+    "shapes_before_values": lambda x, v: pt.ones_like(pt.exp(x)) * v * pt.tanh(v).shape[0],
     "ops_that_are_compiled": lambda x, v: pt.tanh(x) + v,
 }
 
@@ -56,6 +61,18 @@ def test_values_and_gradients_are_pytensors(name):
         assert execute(instructions, table, memory)
         expected = np.concatenate([np.ravel(each) for each in plain(flat[:210].reshape(3, 70), flat[210:])])
         np.testing.assert_allclose(memory[where], expected, rtol=1e-9, atol=1e-9)
+
+
+def test_what_gives_only_a_shape_is_not_computed_until_its_values_are_wanted():
+    x = pt.vector("x")
+    bent = pt.exp(x)
+    program = Program({x: np.zeros(3)}, {})
+    (first, _), (second, where) = program.add([pt.ones_like(bent) * x * bent.shape[0]]), program.add([bent])
+    table, memory = program.finish()
+    assert Operation.EXP not in first[:, 0]
+    memory[:3] = 1, 2, 3
+    assert execute(np.r_[first, second], table, memory)
+    np.testing.assert_allclose(memory[where], np.exp([1, 2, 3]), rtol=1e-15)
 
 
 def test_a_parameter_out_of_bounds_has_no_density():
