@@ -17,7 +17,7 @@ from numba.extending import intrinsic
 
 from jsdm.numerics.jit import compiled, inlined
 
-_WIDE = "+avx512f" in (numba.config.CPU_FEATURES or get_host_cpu_features())
+_WIDE = "+avx512f" in (numba.config.CPU_FEATURES or get_host_cpu_features())  # type: ignore[attr-defined]
 _ROWS, _VECTOR = (8, 16) if _WIDE else (6, 8)  # a tile is two vectors wide
 _PANEL = 2 * _VECTOR
 _INDEX, _ALIGNED = ir.IntType(64), ir.IntType(32)(4)

@@ -38,10 +38,8 @@ GRAPHS = {
     "sums_of_booleans": lambda x, v: ((x > 0) + (x > -1)) * v,
     "updates_that_ignore_duplicates": lambda x, v: v[[0, 0]].inc(x[0, :2], ignore_duplicates=True),
     "rows_and_columns": lambda x, v: (
-        (x[:, :1] * v * 3 + pt.concatenate([x[1:], v[None]]) / np.arange(1, 71)).T * x.T
+        (x[:, 0, None] * v * 3 + pt.concatenate([x[1:], v[None]]) / np.arange(1, 71)).T * x.T
     ),
-    "extremes": lambda x, v: pt.exp(600 * -(x**2)) + pt.arcsinh(1e200 * v) + 1e12 * pt.arcsinh(1e-12 * x),
-    "shapes_before_values": lambda x, v: pt.ones_like(pt.exp(x)) * v * pt.tanh(v).shape[0],
     "ops_that_are_compiled": lambda x, v: pt.tanh(x) + v,
 }
 
@@ -61,6 +59,20 @@ def test_values_and_gradients_are_pytensors(name):
         assert execute(instructions, table, memory)
         expected = np.concatenate([np.ravel(each) for each in plain(flat[:210].reshape(3, 70), flat[210:])])
         np.testing.assert_allclose(memory[where], expected, rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["exp", "arcsinh"])
+@pytest.mark.parametrize("largest", [499, 705, 1e300, np.inf, np.nan])
+def test_vectorised_functions_keep_every_digit(name, largest):
+    x, sizes = pt.vector("x"), np.r_[0, np.geomspace(1e-300, 1e-3, 20), np.geomspace(1e-3, 400, 200), largest]
+    values = np.r_[sizes, -sizes]
+    program = Program({x: np.zeros(values.size)}, {})
+    instructions, where = program.add([getattr(pt, name)(x)])
+    table, memory = program.finish()
+    memory[: values.size] = values
+    assert execute(instructions, table, memory)
+    with np.errstate(over="ignore"):
+        np.testing.assert_allclose(memory[where], getattr(np, name)(values), rtol=2e-15)
 
 
 def test_what_gives_only_a_shape_is_not_computed_until_its_values_are_wanted():
