@@ -12,6 +12,7 @@ from jsdm.families import Family
 _MOST_ROUNDS = 25
 _CONVERGED = 0.01  # the root mean square change in the latent means
 _DAMPING = 0.7
+_AT_ONCE = 2**15  # cells: the working arrays of a whole national survey would fill the memory
 _INTERCEPT_SD, _SLOPE_SD, _LOADING_SD = 3.0, 0.7, 1.0  # weak priors, which keep rare species finite
 
 
@@ -31,48 +32,59 @@ class FactorAnalysis:
         self._design, self._records, self._family = design, records, family
         self._coefficients = np.zeros((records.shape[1], design.shape[1]))
         self._coefficients[:, 0] = family.starting_values(records)
-        self._linear, self._precision = np.zeros((2, *records.shape))
+        self._linear, self._precision, self._mean, self.score, self.information = np.zeros(
+            (5, *records.shape)
+        )
+        size = max(_AT_ONCE // records.shape[1], 64)
+        self._runs = [slice(start, start + size) for start in range(0, len(records), size)]
         self.refit(np.empty((records.shape[1], 0)))
 
     def refit(self, loadings: np.ndarray, rounds: int = _MOST_ROUNDS) -> None:
         """Fit again, starting from these loadings (species, factor)."""
         before = getattr(self, "loadings", loadings)
         self._coefficients *= np.sqrt((1 + (loadings**2).sum(1)) / (1 + (before**2).sum(1)))[:, None]
-        self.loadings, mean = loadings, np.array(np.inf)
-        self._linear, self._precision = np.zeros_like(self._linear), np.zeros_like(self._precision)
+        self.loadings, self._linear[:], self._precision[:] = loadings, 0, 0
         self._update_factors()
         self._update_terms(1.0)
-        for _ in range(rounds):
+        for done in range(rounds):
             self._update_factors()
             self._update_species()
             self._update_factors()
-            old, mean = mean, self._update_terms(_DAMPING)
-            if np.sqrt(np.mean((mean - old) ** 2)) < _CONVERGED:
+            if self._update_terms(_DAMPING) < _CONVERGED and done:
                 break
 
     def _update_factors(self) -> None:
         n_sites, count = len(self._design), self.loadings.shape[1]
-        self._fixed = self._design @ self._coefficients.T
         precision = (self._precision @ _outer(self.loadings)).reshape(n_sites, count, count)
         self.covariance = np.linalg.inv(precision + np.eye(count))
-        self.factors = np.matvec(
-            self.covariance, (self._linear - self._precision * self._fixed) @ self.loadings
-        )
+        pulls = [
+            (self._linear[sites] - self._precision[sites] * self._fixed(sites)) @ self.loadings
+            for sites in self._runs
+        ]
+        self.factors = np.matvec(self.covariance, np.concatenate(pulls))
 
-    def _update_terms(self, step: float) -> np.ndarray:
-        """Match each record's normal term to its likelihood. Returns the latent means."""
-        mean = self._fixed + self.factors @ self.loadings.T
-        variance = self.covariance.reshape(len(mean), -1) @ _outer(self.loadings).T
-        # The same moments without the record's own term.
-        kept = 1 - self._precision * variance
-        other_mean, other_variance = (mean - self._linear * variance) / kept, variance / kept
-        self.score, self.information = self._family.residuals(
-            self._records, other_mean, np.sqrt(1 + other_variance)
-        )
-        left = 1 - self.information * other_variance
-        self._precision += step * (self.information / left - self._precision)
-        self._linear += step * ((self.score + self.information * other_mean) / left - self._linear)
-        return mean
+    def _fixed(self, sites: slice) -> np.ndarray:
+        return self._design[sites] @ self._coefficients.T
+
+    def _update_terms(self, step: float) -> float:
+        """Match each record's normal term to its likelihood. Returns how far the latent means have moved."""
+        products, moved = _outer(self.loadings).T, 0.0
+        for sites in self._runs:
+            linear, precision = self._linear[sites], self._precision[sites]
+            mean = self._fixed(sites) + self.factors[sites] @ self.loadings.T
+            variance = self.covariance[sites].reshape(len(mean), -1) @ products
+            # The same moments without the record's own term.
+            kept = 1 - precision * variance
+            other_mean, other_variance = (mean - linear * variance) / kept, variance / kept
+            score, information = self._family.residuals(
+                self._records[sites], other_mean, np.sqrt(1 + other_variance)
+            )
+            left = 1 - information * other_variance
+            precision += step * (information / left - precision)
+            linear += step * ((score + information * other_mean) / left - linear)
+            moved += np.square(mean - self._mean[sites]).sum()
+            self._mean[sites], self.score[sites], self.information[sites] = mean, score, information
+        return np.sqrt(moved / self._mean.size)
 
     def _update_species(self) -> None:
         columns, (n_species, n_terms) = np.c_[self._design, self.factors], self._coefficients.shape
