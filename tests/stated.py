@@ -1,7 +1,9 @@
 """Surveys and fits made from stated values, so that most tests need no sampling."""
 
+import hashlib
 from dataclasses import replace
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -9,6 +11,8 @@ import xarray as xr
 import jsdm
 from jsdm.model.graph import build
 from jsdm.model.specification import Specification
+
+_LAYOUTS = {}
 
 
 def small_survey(n_sites=40, n_species=6, seed=0):
@@ -68,10 +72,9 @@ def stated_fit(
         for effect in specification.effects
     ]
     specification = replace(specification, effects=tuple(effects))
-    model, rng, variables = build(specification), np.random.default_rng(seed), {}
-    for variable in model.free_RVs + model.deterministics:
-        name, dims = variable.name, tuple(model.named_vars_to_dims.get(variable.name, ()))
-        shape = (chains, draws, *(len(model.coords[dim]) for dim in dims))
+    (dimensions, labels), rng, variables = _layout(specification), np.random.default_rng(seed), {}
+    for name, dims in dimensions.items():
+        shape = (chains, draws, *(len(labels[dim]) for dim in dims))
         if name in values:
             value = np.broadcast_to(values.pop(name), shape)
         elif name.startswith("log_"):
@@ -87,9 +90,16 @@ def stated_fit(
             value = rng.uniform(0.3, 0.7, shape)
         variables[name] = (("chain", "draw", *dims), np.array(value, np.float32))
     assert not values, f"no such variables: {list(values)}"
-    coords = {
-        "chain": range(chains),
-        "draw": range(draws),
-        **{dim: list(c) for dim, c in model.coords.items()},
-    }
+    coords = {"chain": range(chains), "draw": range(draws), **labels}
     return jsdm.Fit.from_draws(specification, xr.Dataset(variables, coords))
+
+
+def _layout(specification):
+    """Each variable's dimensions, and their labels. Many tests share a model, which is slow to build."""
+    key = hashlib.sha256(cloudpickle.dumps(specification)).digest()
+    if key not in _LAYOUTS:
+        model = build(specification)
+        names = [variable.name for variable in model.free_RVs + model.deterministics]
+        dimensions = {name: tuple(model.named_vars_to_dims.get(name, ())) for name in names}
+        _LAYOUTS[key] = dimensions, {dim: list(labels) for dim, labels in model.coords.items()}
+    return _LAYOUTS[key]
