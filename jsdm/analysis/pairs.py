@@ -87,7 +87,8 @@ def pairs(
         - `prob_direction`, the probability that the change has the sign of its median;
         - `correlation_from` and `correlation_to`, the medians at the two ends.
 
-        "monte_carlo" adds `standard_error` and `empty`, as in `odds_ratios`.
+        "monte_carlo" adds `standard_error` and `empty`, as in `odds_ratios`. The last column, `given`,
+        names the effects that were held, or is "none".
 
     Raises
     ------
@@ -161,7 +162,8 @@ def pairs(
         table = table.assign(**changes.columns(a, b, threshold))
         nearer = np.minimum(-table["change_lower"], table["change_upper"]).where(table["change_sign"] != 0, 0)
         table = table.iloc[np.argsort(nearer, kind="stable")].reset_index(drop=True)
-    given_text = ", ".join(latent.given) or "none"
+    # A column too, since `to_csv` and most of pandas drop the attributes.
+    table["given"] = given_text = ", ".join(latent.given) or "none"
     table.attrs = {"given": given_text, "threshold": threshold, "ci_prob": ci_prob, "method": method}
     return table
 

@@ -3,10 +3,13 @@
 Commands import what they need inside their bodies, so that `--help` answers at once.
 """
 
+import gc
+from typing import Annotated
+
 import typer
 
 from jsdm.cli import demo, fit, map, null
-from jsdm.cli.report import plainly
+from jsdm.cli.report import plainly, say
 
 app = typer.Typer(
     help="Joint species distribution models, odds-ratio maps and null models for presence-absence surveys.",
@@ -18,9 +21,22 @@ app = typer.Typer(
 )
 
 
+def _say_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        say(f"jsdm {version('jsdm')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _commands() -> None:
-    pass
+def _commands(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_say_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    # Importing and compiling make millions of objects, which Python would otherwise search again and again.
+    gc.set_threshold(100_000, 20, 20)
 
 
 for _command in (demo.demo, fit.fit, map.map, null.null):

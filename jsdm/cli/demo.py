@@ -7,7 +7,7 @@ import typer
 
 from jsdm.cli.figures import save_plot
 from jsdm.cli.outputs import require_folder
-from jsdm.cli.report import NOT_CONVERGED, say, say_check
+from jsdm.cli.report import NOT_CONVERGED, advise, say, say_check
 
 if TYPE_CHECKING:
     from jsdm.posterior.fit import Fit
@@ -30,7 +30,7 @@ def demo(
     say(f"{model}\n")
     fit = model.fit(seed=1)
     diagnosis = jsdm.diagnose(fit)
-    say(diagnosis)
+    advise(diagnosis)
     fit.save(out / "fit.nc")
     say(f"Wrote {out / 'fit.nc'}")
     say_check(fit, seed=1)

@@ -13,7 +13,7 @@ from typer import Argument, Option
 
 from jsdm.cli.options import reads_occurrences, split_names
 from jsdm.cli.outputs import require_output
-from jsdm.cli.report import INTERRUPTED, NOT_CONVERGED, say, say_check
+from jsdm.cli.report import INTERRUPTED, NOT_CONVERGED, advise, say, say_check
 from jsdm.errors import ConvergenceWarning, InputError
 
 if TYPE_CHECKING:
@@ -162,7 +162,8 @@ def fit(
     sampling = {"seed": seed, "chains": chains, "draws": draws, "tune": tune, "target_accept": target_accept}
     result = _sample(model, out, {k: v for k, v in sampling.items() if v is not None} | {"cores": cores})
     verdict = jsdm.diagnose(result)
-    say(f"{verdict}\nWrote {out}")
+    advise(verdict)
+    say(f"Wrote {out}")
     if pairs is not None:
         write_csv(jsdm.pairs(result, cores=cores), pairs)
         say(f"Wrote {pairs}")

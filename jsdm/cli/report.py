@@ -4,12 +4,14 @@ import functools
 import re
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from contextvars import ContextVar
 from typing import Any
 
 import typer
 
 from jsdm.cli.options import as_flags
+from jsdm.cli.wording import in_options
 from jsdm.errors import ConvergenceWarning, InputError, InputNotice
 
 BAD_INPUT = 2  # As for a mistyped option.
@@ -17,10 +19,7 @@ NOT_CONVERGED = 3
 INTERRUPTED = 130
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-# Quoted names are matched too, so that what looks like an argument inside one is left alone.
-_ARGUMENT = re.compile(
-    r"""(?<!\w)'[^'\n]*'|\b(?P<name>[a-z_]+)=(?P<value>True|"[^"]*"|'[^']*'|\([^()]*\)|\{[^{}]*\}|\d+)?"""
-)
+_OPTIONS: ContextVar[Collection[str]] = ContextVar("The options of the command that is running", default=())
 
 
 def say(text: object = "", *, err: bool = False) -> None:
@@ -31,6 +30,11 @@ def say(text: object = "", *, err: bool = False) -> None:
     print(shown.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
 
 
+def advise(text: object) -> None:
+    """Say what the library says, with its advice in the words of the command."""
+    say(in_options(str(text), _OPTIONS.get()))
+
+
 def say_check(fit: Any, **options: Any) -> None:
     """Say what a fitted model misses. A survey too large to check is no fault of the fit."""
     import jsdm
@@ -39,7 +43,7 @@ def say_check(fit: Any, **options: Any) -> None:
         sentences = jsdm.check(fit, progress=sys.stderr.isatty(), **options).sentences
     except InputError as error:
         sentences = [f"Not made. {error}"]
-    say("\n  ".join(["\nPredictive check:", *sentences]))
+    advise("\n  ".join(["\nPredictive check:", *sentences]))
 
 
 def plainly(command: Callable[..., None]) -> Callable[..., None]:
@@ -48,11 +52,12 @@ def plainly(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
         def tell(kind: str, message: object) -> None:
-            text, suggested = _with_flags(str(message), set(arguments)), getattr(message, "arguments", None)
+            text, suggested = in_options(str(message), arguments), getattr(message, "arguments", None)
             if suggested and set(suggested) <= set(arguments):
                 text = text.rpartition("\n")[0] + f"\nTo read it so, add: {as_flags(suggested)}"
             say(f"{kind}: {text}", err=True)
 
+        _OPTIONS.set(set(arguments))
         with warnings.catch_warnings():
             for category in (InputNotice, ConvergenceWarning):
                 warnings.simplefilter("default", category)
@@ -68,16 +73,3 @@ def plainly(command: Callable[..., None]) -> Callable[..., None]:
                 raise typer.Exit(BAD_INPUT) from None
 
     return run
-
-
-def _with_flags(message: str, options: set[str]) -> str:
-    """Spell the Python arguments in a message, such as `missing="absent"`, as this command's options."""
-
-    def flag(found: re.Match[str]) -> str:
-        if found["name"] not in options:
-            return found[0]
-        value = (found["value"] or "").removeprefix("True").strip('()"').replace("', '", "' '")
-        value = re.sub(r"^\{'(.*)': (.*)\}$", r"\1=\2", value)
-        return f"--{found['name'].replace('_', '-')} {value}".rstrip()
-
-    return _ARGUMENT.sub(flag, message)

@@ -14,8 +14,6 @@ _FORMULA = r"(?=[\s\"]*[=+@\-＝＋＠－]|[\t\r])"
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Write a table's columns, whole or not at all. Text that a spreadsheet would run gets a leading '."""
-    if "given" in table.attrs and "given" not in table:
-        table = table.assign(given=table.attrs["given"])
     table = table.rename(columns=_as_text)
     for name in table.select_dtypes(exclude=["number", "bool", "datetime", "datetimetz"]):
         table[name] = table[name].astype("category").map(_as_text, na_action="ignore")

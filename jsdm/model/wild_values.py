@@ -44,12 +44,20 @@ def check_wild_values(
         message = (
             f"{column.capitalize()} {name!r} is {farthest:.8g} for {row} {listed(values.index[wild])}, and "
             f"{values[~wild].min():.6g} to {values[~wild].max():.6g} for the others. That value holds "
-            f"{share:.0%} of its variance, and hides its effect among the rest. Correct it, use a "
-            f"transformation such as log({_quoted(name)}), or write I({_quoted(name)}) to use it as it is."
+            f"{share:.0%} of its variance, and hides its effect among the rest. Correct it, "
+            f"{_transformation(values, farthest)}or write I({_quoted(name)}) to use it as it is."
         )
         if share > refused:
             raise InputError(message)
         warn(message)
+
+
+def _transformation(values: pd.Series, wild: float) -> str:
+    """Advice to use one that is finite at every value and draws the wild one in, if there is one."""
+    name = _quoted(values.name)
+    if values.min() < 0 or wild < values.median():
+        return ""
+    return f"use a transformation such as {'log' if values.min() > 0 else 'sqrt'}({name}), "
 
 
 def _shares(values: np.ndarray, wild: np.ndarray) -> np.ndarray:

@@ -3,11 +3,13 @@
 import shlex
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 import typer
 from typer.testing import CliRunner
 
+from jsdm.cli import app
 from jsdm.cli.options import reads_occurrences
 from jsdm.cli.outputs import file_stems
 from jsdm.cli.report import plainly, say
@@ -85,3 +87,8 @@ def test_file_stems():
     assert stems[:3] == ["Aus_bus--Isoëtes", "aus_bus--Isoëtes-2", "unnamed--a_b"]
     assert len(stems[3].encode()) < 200
     assert stems[4] == "CON-2"
+
+
+def test_version():
+    result = CliRunner().invoke(app, ["--version"])
+    assert (result.exit_code, result.stdout) == (0, f"jsdm {version('jsdm')}\n")

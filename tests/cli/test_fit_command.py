@@ -1,7 +1,9 @@
 """`jsdm fit`. One test samples; the others stand a stated fit in for the sampler."""
 
+import re
 import signal
 
+import numpy as np
 import pandas as pd
 import pytest
 from stated import small_survey, stated_fit, visited_survey
@@ -9,6 +11,7 @@ from typer.testing import CliRunner
 
 import jsdm
 from jsdm.cli import app
+from jsdm.cli.wording import in_options
 
 FILES = ["occurrences.csv", "sites.csv"]
 PLANE = ["--coords", "x", "y"]
@@ -49,6 +52,10 @@ def test_an_unconverged_fit_is_saved_and_the_status_says_so(survey, tmp_path):
     assert result.exit_code == 3
     assert result.output.count("NOT converged") == 1
     assert "'[red]b'" in result.stdout
+    assert "Make more draws (leave out --draws, or raise it)" in result.stdout
+    assert re.findall(r"jsdm\.\w+|\w+=[\d.]", result.stdout.partition("NOT converged")[2]) == [
+        "jsdm.cross_validate"
+    ]
     assert sorted(file.name for file in tmp_path.iterdir()) == ["fit.nc", FILES[0], "out", FILES[1]]
 
     fit = jsdm.load("fit.nc")
@@ -128,6 +135,11 @@ def test_a_stopped_run_keeps_its_checkpoint_and_the_old_fit(tmp_path, monkeypatc
         ([*FILES, "--spatial", "2"], "--coords"),
         ([*FILES, "--traits", "sites.csv"], "--traits and --trait-formula together"),
         ([*FILES, "--chains", "0"], "--chains"),
+        ([*FILES, "--formula", "~ offset(rain)"], "as in --effort minutes."),
+        ([*FILES, "--formula", "~ (1 | habitat)"], "give --group COLUMN."),
+        ([*FILES, "--family", "occupancy"], "use --visits"),
+        ([*FILES, "--family", "xyz"], "'presence' or 'detections'."),
+        ([*FILES, "--local", "0", "--association-formula", "~ rain"], "such as --local 2."),
         ([*FILES, "--out", "sites.csv"], "ends in '.nc'"),
         ([*FILES, "--pairs", "sites.csv"], "'sites.csv' is an input"),
         ([*FILES, "--out", "sites.csv/fit.nc"], "sites.csv"),
@@ -160,3 +172,34 @@ def test_visits_in_their_own_table_or_beside_the_species(models, apart):
     assert run(*FILES, *where, "--detection-formula", "~ wind + rain").exit_code == 0
     assert models[0].specification.family.design.terms == ["Intercept", "wind", "rain"]
     assert models[0].survey.visits["wind"].tolist() == pytest.approx(visited.visits["wind"].tolist())
+
+
+def test_what_a_check_advises_is_in_options(survey, models):
+    """The fit that stands in has one local factor, and these species share three patterns."""
+    rng, sites = np.random.default_rng(0), small_survey(300).sites
+    latent = np.c_[np.sin(sites["x"] / 9), rng.normal(size=(300, 2))].repeat(4, axis=1)
+    pd.DataFrame(1 * (latent + 0.3 * rng.normal(size=latent.shape) > 0), sites.index).add_prefix("sp").to_csv(
+        FILES[0]
+    )
+    sites.to_csv(FILES[1])
+    (advice,) = re.findall("Try .*, or a covariate", run(*FILES, *PLANE, "--seed", "1").stdout)
+    assert "the default --spatial" in advice
+    assert "(" not in advice
+
+
+@pytest.mark.parametrize(
+    ("python", "command"),
+    [
+        (
+            "Try Spatial(factors=6, kernel='matern32') and Patches(patterns=80)",
+            "Try --spatial 6 and --patches 80",
+        ),
+        (
+            "Try Group('plot', factors=3, within=('a',))",
+            "Try Python's Group('plot', factors=3, within=('a',))",
+        ),
+        ("The slowest species are 'Local(factors=2)'", "The slowest species are 'Local(factors=2)'"),
+    ],
+)
+def test_effects_become_options_but_names_stay(python, command):
+    assert in_options(python, {"spatial", "patches", "local"}) == command

@@ -70,7 +70,7 @@ def test_a_table_says_what_it_was_given(mapped, raster, tmp_path):
     assert jsdm.to_table(jsdm.coefficients(mapped, standardised=True))["standardised"].all()
     row = jsdm.to_table(jsdm.odds_ratios(mapped, PAIR, raster)).iloc[0]
     assert (row["given"], row["rarer_probability_given"]) == ("none", "spatial, patches")
-    write_csv(jsdm.pairs(mapped, given="spatial"), tmp_path / "pairs.csv")
+    jsdm.pairs(mapped, given="spatial").to_csv(tmp_path / "pairs.csv")
     assert set(pd.read_csv(tmp_path / "pairs.csv")["given"]) == {"spatial"}
 
 

@@ -1,5 +1,7 @@
 """Values that would spoil a covariate for every other site, and rows that hold no record."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -53,6 +55,18 @@ def test_the_remedies_work():
     for formula in "log(elevation)", "I(elevation)", "poly(I(elevation), 2)":
         assert np.isfinite(Design(formula, table(22000)).matrix).all()
     assert np.isfinite(Design("I(`m asl`)", table(-9999).set_axis(["m asl"], axis=1)).matrix).all()
+
+
+@pytest.mark.parametrize(
+    ("wild", "least", "advised"),
+    [(8888, 5, ["log(elevation)"]), (8888, 0, ["sqrt(elevation)"]), (8888, -5, []), (-6666, 5, [])],
+)
+def test_a_transformation_is_advised_only_if_it_works(wild, least, advised):
+    sites = table(wild, others=np.r_[ELEVATION[:-1], least])
+    with pytest.warns(InputNotice) as notices:
+        Design("~ elevation", sites)
+    assert re.findall(r"such as (\S+),", str(notices[0].message)) == advised
+    assert all(np.isfinite(Design(formula, sites).matrix).all() for formula in advised)
 
 
 def test_a_rare_level_or_flag_is_no_wild_value():
