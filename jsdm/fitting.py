@@ -194,7 +194,8 @@ class Model:
         target_accept : float
             The acceptance rate to tune for. A higher one takes smaller steps.
         cores : int, optional
-            How many chains run at once. By default, as many as there are cores.
+            How many to use; by default all. Each chain takes one. In a survey of at least 2,000 sites and
+            300,000 records, without visits, any more share the chains' likelihoods.
         progress : bool
             Whether to show a progress bar.
         checkpoint : path, optional

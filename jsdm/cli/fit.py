@@ -70,7 +70,7 @@ def fit(
     draws: Annotated[int | None, Option(help="Draws of each chain. By default, enough to converge.")] = None,
     tune: Annotated[int | None, Option(help="Warm-up draws of each chain.")] = None,
     target_accept: Annotated[float | None, Option(help="Acceptance rate to tune for.")] = None,
-    cores: Annotated[int | None, Option(help="Chains to run at once. By default, one a core.")] = None,
+    cores: Annotated[int | None, Option(help="By default, all.")] = None,
     unlisted: Annotated[
         str | None, Option(help="Sites only in the site table are 'absent', 'unsurveyed' or to 'drop'.")
     ] = None,

@@ -18,6 +18,7 @@ from pytensor.tensor import TensorVariable
 
 from jsdm.families.base import Family, Recorded
 from jsdm.model.priors import SCALE_LOG_SD
+from jsdm.model.sections import in_sections
 from jsdm.ops import Reparameterisation
 
 
@@ -142,6 +143,9 @@ def observed(
 ) -> TensorVariable:
     """The records, where `moments` turns the `latent` arguments into means and the noise's sd."""
     encoded, rows = recorded.encoded, "n" if recorded.dims[0] == "site" else "v"
+    signature = ",".join(filter(None, [signature, recorded.signature]))
+    if family.kernel and rows == "n":
+        logp = in_sections(logp, f"(n,s),{signature}", *encoded.shape)
 
     def draw(*arguments: Any, rng: np.random.Generator, size: Any) -> np.ndarray:
         mean, sd = moments(*arguments[: len(latent)])
@@ -154,7 +158,7 @@ def observed(
         *recorded.parameters,
         logp=logp,
         random=draw,
-        signature=f"{','.join(filter(None, [signature, recorded.signature]))}->({rows},s)",
+        signature=f"{signature}->({rows},s)",
         dtype=encoded.dtype.name,
         observed=data("records", encoded),
         dims=recorded.dims,

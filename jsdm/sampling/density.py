@@ -5,7 +5,9 @@ version is therefore bounded.
 """
 
 import threading
+from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,7 @@ from pytensor.graph.replace import graph_replace
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import toposort
 
+from jsdm.ops import FusedLikelihood
 from jsdm.sampling import interpreter
 from jsdm.sampling.flat import Flat
 from jsdm.sampling.program import Program
@@ -72,11 +75,14 @@ class Density:
     ----------
     positions, values : Flat
         Where each variable lies in a position, and among the values.
+    pool : Executor or None
+        Its idle threads help along a trajectory with the likelihood's `sections`, which changes no result.
     """
 
     def __init__(self, model: pm.Model) -> None:
         self.positions, self.values = Flat.of(model, transformed=True), Flat.of(model)
         self._starts = [getattr(variable.tag, "start", None) for variable in model.free_RVs]
+        self.pool: Executor | None = None
         graphs, own_data = _graphs(model)
         self._data = {own: own.get_value(borrow=True) for own in own_data}
         data = dict(zip(graphs.data, self._data.values(), strict=True))
@@ -84,7 +90,10 @@ class Density:
 
         examples = zip(graphs.inputs[:count], self.positions.split(origin).values(), strict=True)
         self._forward = Program(dict(examples), data)
-        self._to_gradient, self._gradient = self._forward.add(graphs.gradient)
+        sections = [node for node in toposort(graphs.gradient) if isinstance(node.op, FusedLikelihood)]
+        self._before, self._sections = self._forward.add_independent(sections)
+        self._after, self._gradient = self._forward.add(graphs.gradient)
+        self._to_gradient = np.concatenate([self._before, *self._sections, self._after])
         self._to_results, self._results = self._forward.add(graphs.results)
         self._table, memory = self._forward.finish()
         self._memory = _Memories(memory)
@@ -112,8 +121,23 @@ class Density:
         """In turn, kick the `momentum` in place and let the position drift, by each coordinate's step."""
         memory = self._memory.own
         memory[: len(momentum)], memory[self._gradient] = start.position, start.gradient
-        motion = memory[self._gradient], momentum, steps, kicks, drifts
-        return self._point(memory, interpreter.integrate(self._to_gradient, self._table, memory, *motion))
+        state = self._table, memory, memory[self._gradient], momentum, steps
+        if self.pool is None or len(self._sections) < 2:
+            return self._point(memory, interpreter.integrate(self._to_gradient, *state, kicks, drifts))
+        sound = all(
+            interpreter.integrate(self._before, *state, kick, drift)
+            and self._share_sections(self.pool, memory)
+            and interpreter.execute(self._after, self._table, memory)
+            for kick, drift in zip(kicks[:, None], drifts[:, None], strict=True)
+        )
+        return self._point(memory, sound)
+
+    def _share_sections(self, pool: Executor, memory: np.ndarray) -> bool:
+        """Offer the sections to the pool. From the last back, do those that no other thread has begun."""
+        tasks = [partial(interpreter.execute, each, self._table, memory) for each in self._sections]
+        offers = [(pool.submit(task), task) for task in tasks[1:]]
+        done = [tasks[0](), *(task() for offer, task in reversed(offers) if offer.cancel())]
+        return all([*done, *(offer.result() for offer, _ in offers if not offer.cancelled())])
 
     def _point(self, memory: np.ndarray, sound: bool) -> Point:
         sound = sound and interpreter.execute(self._to_results, self._table, memory)

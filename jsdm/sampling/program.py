@@ -58,6 +58,17 @@ class Program:
         start = self._writer.adjacent(places)
         return self._writer.take(), slice(start, start + places.size)
 
+    def add_independent(self, nodes: Sequence[Apply]) -> tuple[np.ndarray, list[np.ndarray]]:
+        """The further instructions for these nodes' inputs, then each node's own, which may run at once."""
+        for each in self._graph([variable for node in nodes for variable in node.inputs], self._values):
+            if each.places is not None:
+                self._writer.adjacent(each.places)
+        before, own = self._writer.take(), []
+        for node in nodes:
+            self._graph(node.outputs, self._values)
+            own.append(self._writer.take())
+        return before, own
+
     def finish(self) -> tuple[np.ndarray, np.ndarray]:
         """The table, and the memory with its constants. No more can then be added."""
         finished = self._writer.finish()

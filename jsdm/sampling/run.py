@@ -139,6 +139,7 @@ class Run:
         # a compiled call, which would lose it, or halfway through a change to the draws.
         with ThreadPoolExecutor(1) as driver, ThreadPoolExecutor(cores) as pool:
             each = on_threads(pool) if cores > 1 else in_turn
+            self._chains.transition.density.pool = pool if cores > self.request.chains else None
             try:
                 running = driver.submit(
                     self._draw, target, on_cluster(client, self.specification) if client else each
