@@ -11,6 +11,7 @@ from jsdm.model import variables
 from jsdm.model.effects.base import Effect
 from jsdm.model.own_factors import STRENGTH_SD, Members
 from jsdm.model.pilot import Pilot
+from jsdm.model.splines import to_blocks
 
 # How much of a place's information centres its field. From 0.04 to 0.4 are nearly as good.
 _CENTRING = 0.15
@@ -127,7 +128,7 @@ class EffectVariables:
             position,
             sd**2 / (sd**2 * variance + _FAINT**2),
             self.data("place_information", _CENTRING * np.bincount(place_of_site, self._pilot.by_site)),
-            self.data("table", table.astype(np.float32)),
+            self.data("table", to_blocks(table)),
             self.data("neighbours", neighbours),
             dims=(factor, place),
         )

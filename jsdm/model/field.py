@@ -1,37 +1,42 @@
-"""Nearest-neighbour fields: each place is normal given a few earlier ones.
+"""Nearest-neighbour fields: each place is normal given a few earlier ones, with weights from `splines`.
 
-A `table` (knot, place, neighbour + 1) holds cubic B-spline coefficients, over log range, of every place's
-weights and then its log standard deviation. Sampling therefore solves no linear system.
+Eight factors go through the places together, one in each lane of a row, so that a neighbour is a single load.
+A place's mean and standard deviation are found in single precision, and its value from those in double. So
+the inverse still undoes the map to the last digits, and the Jacobian is exact.
 """
+
+from typing import Any
 
 import numpy as np
 
-from jsdm.model.centring import LOG_ROOT_2PI, sum_of_logs
+from jsdm.model.centring import LOG_ROOT_2PI
+from jsdm.model.splines import BLOCK, bases_at, interpolate, interpolate_block
+from jsdm.numerics.eight_lanes import WIDTH, get, put, read_columns, write_columns, zero_rows
 from jsdm.numerics.jit import compiled
-from jsdm.numerics.simd import exp, step
+from jsdm.numerics.lanes import LANES, double, exp, load, single, sqrt, store
+from jsdm.numerics.simd import log, step
 
 
 @step
-def _add_product(total: float, x: float, y: float) -> float:
-    """A fused multiply-add, which strict arithmetic would not use."""
-    return total + x * y
+def _as_row(numbers: np.ndarray) -> Any:
+    row = np.zeros(WIDTH, np.float32)
+    for lane in range(len(numbers)):
+        row[lane] = numbers[lane]
+    return get(row, 0)
 
 
-@compiled
-def interpolate(table: np.ndarray, position: float, slope: bool, out: np.ndarray) -> None:
-    """The splines' values, or their slopes, at a position from 0 to 1."""
-    intervals = len(table) - 3
-    first = int(min(position * intervals, intervals - 1)) if position > 0 else 0
-    u = position * intervals - first
-    v = 1 - u
-    if slope:
-        a, b, c, d = -v * v / 2, u * (1.5 * u - 2), v * (2 - 1.5 * v), u * u / 2
-    else:
-        a, b, c, d = v**3 / 6, 2 / 3 + u * u * (u / 2 - 1), 2 / 3 + v * v * (v / 2 - 1), u**3 / 6
-    scale, flat, rows = intervals if slope else 1, out.reshape(-1), table.reshape(len(table), -1)
-    p, q, r, s = rows[first], rows[first + 1], rows[first + 2], rows[first + 3]
-    for cell in range(flat.size):
-        flat[cell] = scale * (a * p[cell] + b * q[cell] + c * r[cell] + d * s[cell])
+@step
+def _spreads(
+    weights: np.ndarray, count: int, exposure: Any, information: np.ndarray, start: int, out: np.ndarray
+) -> None:
+    """A block's rows of standard deviations, and then of the shares of those that the information leaves."""
+    size = min(BLOCK, len(information) - start)
+    for at in range(size):
+        put(out, BLOCK + at, exposure * information[np.uint64(start + at)])
+    for at in range(0, size * WIDTH, LANES):  # several rows at once
+        sd, precision = exp(load(weights, (count * BLOCK * WIDTH + at,))), load(out, (BLOCK * WIDTH + at,))
+        store(out, (at,), sd)
+        store(out, (BLOCK * WIDTH + at,), 1 / sqrt(1 + precision * sd * sd))
 
 
 @compiled
@@ -40,42 +45,56 @@ def field(
     position: np.ndarray,
     weight: np.ndarray,
     information: np.ndarray,
-    table: np.ndarray,
+    blocks: np.ndarray,
     neighbours: np.ndarray,
     invert: bool,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Fields (factor, place) from raw coordinates, as the maps in `centring` do for loadings.
 
-    With no information the raw coordinates are the field's independent innovations. The last result holds
-    each place's weights, then its standard deviation.
+    With no information the raw coordinates are the field's independent innovations. The last result is
+    empty, since the gradient finds the weights again sooner than they could be copied.
     """
-    (n_factors, n_places), count = given.shape, neighbours.shape[1]
-    value, raw, share = np.zeros(given.shape), np.empty(given.shape), np.empty(given.shape)
-    weights, squares, log_sd = np.empty((n_factors, n_places, count + 1)), 0.0, 0.0
-    sds = np.empty(n_places)
-    for factor in range(n_factors):
-        own, values, shares, exposure = weights[factor], value[factor], share[factor], weight[factor]
-        interpolate(table, position[factor], False, own)
-        for place in range(n_places):
-            sds[place] = own[place, count]
-            log_sd += sds[place]
-        for place in range(n_places):  # over adjacent numbers, so that it vectorises
-            sds[place] = sd = exp(sds[place])
-            shares[place] = 1 / np.sqrt(1 + exposure * information[place] * sd * sd)
-        for place in range(n_places):
-            mean, sd, left = 0.0, sds[place], shares[place]
-            own[place, count] = sd
-            for near in range(count):
-                mean = _add_product(mean, own[place, near], values[np.uint32(neighbours[place, near])])
-            if invert:
-                values[place] = given[factor, place]
-                raw[factor, place] = (values[place] - left * left * mean) / (left * sd)
-            else:
-                values[place] = left * (left * mean + sd * given[factor, place])
-            squares += ((values[place] - mean) / sd) ** 2
-    density = -0.5 * squares - log_sd - given.size * LOG_ROOT_2PI
-    jacobian = log_sd + sum_of_logs(share.reshape(-1))
-    return raw if invert else value, np.asarray(density), np.asarray(jacobian), weights
+    n_places, count = neighbours.shape
+    found, density, jacobian = np.empty(given.shape), -given.size * LOG_ROOT_2PI, 0.0
+    for first in range(0, len(given), WIDTH):
+        own = slice(first, first + WIDTH)
+        own_given, own_found, exposure = given[own], found[own], _as_row(weight[own])
+        knots, bases = bases_at(blocks, position[own])
+        tiles, spreads = zero_rows(2 * BLOCK, np.float32), zero_rows(2 * BLOCK, np.float32)
+        weights, values = zero_rows((count + 1) * BLOCK, np.float32), zero_rows(n_places, np.float32)
+        tile, rows = zero_rows(BLOCK, np.float64), zero_rows(BLOCK, np.float64)
+        sums, log_shares = np.zeros(2 * WIDTH), np.zeros(WIDTH)
+        squares = log_sds = zero = get(sums, 0)
+        for block in range(len(blocks)):
+            start, shares = block * BLOCK, zero + 1
+            interpolate_block(blocks, block, knots, bases, False, tiles, weights)
+            read_columns(own_given, start, tile, rows, 0, 1)
+            _spreads(weights, count, exposure, information, start, spreads)
+            for at in range(min(BLOCK, n_places - start)):
+                place, total = np.uint64(start + at), single(zero)
+                for near in range(count):
+                    total += get(weights, near * BLOCK + at) * get(values, neighbours[place, near])
+                mean, sd, share = double(total), double(get(spreads, at)), double(get(spreads, BLOCK + at))
+                if invert:
+                    value = get(rows, at)
+                    put(rows, at, (value - share * share * mean) / (share * sd))
+                else:
+                    value = share * (share * mean + sd * get(rows, at))
+                    put(rows, at, value)
+                put(values, place, single(value))
+                innovation = (value - mean) / sd
+                squares += innovation * innovation
+                log_sds += double(get(weights, count * BLOCK + at))
+                shares = shares * share
+            write_columns(own_found, start, tile, rows)
+            put(sums, 0, shares)
+            for lane in range(WIDTH):
+                log_shares[lane] += log(sums[lane])
+        put(sums, 0, -0.5 * squares - log_sds)
+        put(sums, 1, log_sds + get(log_shares, 0))
+        for lane in range(len(knots)):
+            density, jacobian = density + sums[lane], jacobian + sums[WIDTH + lane]
+    return found, np.asarray(density), np.asarray(jacobian), np.empty(0)
 
 
 @compiled
@@ -84,42 +103,58 @@ def field_back(
     d_density: float,
     d_jacobian: float,
     value: np.ndarray,
-    weights: np.ndarray,
+    _empty: np.ndarray,
     raw: np.ndarray,
     position: np.ndarray,
     weight: np.ndarray,
     information: np.ndarray,
-    table: np.ndarray,
+    blocks: np.ndarray,
     neighbours: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Gradients for raw, position and weight."""
-    (n_factors, n_places), count = raw.shape, neighbours.shape[1]
-    d_raw, d_position, d_weight = np.empty(raw.shape), np.empty(n_factors), np.empty(n_factors)
-    slopes = np.empty((n_places, count + 1))
-    for factor in range(n_factors):
-        own, values, owed = weights[factor], value[factor], d_value[factor].copy()
-        interpolate(table, position[factor], True, slopes)
-        along, through_shares = 0.0, 0.0
-        for place in range(n_places - 1, -1, -1):
-            sd = own[place, count]
-            ratio = 1 + weight[factor] * information[place] * sd * sd
-            kept, inverse = 1 / ratio, 1 / sd
-            width = sd * np.sqrt(kept)
-            noise = width * raw[factor, place]
-            mean = (values[place] - noise) * ratio  # cheaper than summing over the neighbours again
-            innovation = (values[place] - mean) * inverse
-            slope = owed[place] - d_density * innovation * inverse
-            d_mean, drift = slope * kept + d_density * innovation * inverse, 0.0
-            for near in range(count):
-                other = np.uint32(neighbours[place, near])
-                drift = _add_product(drift, slopes[place, near], values[other])
-                owed[other] = _add_product(owed[other], d_mean, own[place, near])
-            d_raw[factor, place] = slope * width
-            through_share = -(1 - kept) * (slope * (2 * kept * mean + noise) + d_jacobian)
-            d_log_sd = slope * noise + d_density * (innovation * innovation - 1) + d_jacobian + through_share
-            along += d_mean * drift + d_log_sd * slopes[place, count]
-            through_shares += through_share
-        d_position[factor], d_weight[factor] = along, 0.5 * through_shares / weight[factor]
+    """Gradients for raw, position and weight, to single precision. Nothing is divided by a small sd."""
+    n_places, count = neighbours.shape
+    d_raw, d_position, d_weight = np.empty(raw.shape), np.empty(len(raw)), np.empty(len(raw))
+    for first in range(0, len(raw), WIDTH):
+        own = slice(first, first + WIDTH)
+        own_raw, own_d_raw, own_value, own_d_value = raw[own], d_raw[own], value[own], d_value[own]
+        (knots, bases), exposure = bases_at(blocks, position[own]), _as_row(weight[own])
+        tiles, spreads = zero_rows(2 * BLOCK, np.float32), zero_rows(2 * BLOCK, np.float32)
+        weights, rows = zero_rows(2 * (count + 1) * BLOCK, np.float32), zero_rows(BLOCK, np.float32)
+        slopes, sums = weights[(count + 1) * BLOCK * WIDTH :], np.zeros(2 * WIDTH)
+        along = through_shares = zero = get(sums, 0)
+        # A place's row of values shares a cache line with the row of the gradient that it is owed.
+        pairs = zero_rows(2 * len(blocks) * BLOCK, np.float32)
+        for start in range(0, n_places, BLOCK):
+            read_columns(own_value, start, tiles, pairs, 2 * start, 2)
+            read_columns(own_d_value, start, tiles, pairs, 2 * start + 1, 2)
+        for block in range(len(blocks) - 1, -1, -1):
+            start = block * BLOCK
+            interpolate_block(blocks, block, knots, bases, True, tiles, weights)
+            read_columns(own_raw, start, tiles, rows, 0, 1)
+            _spreads(weights, count, exposure, information, start, spreads)
+            for at in range(min(BLOCK, n_places - start) - 1, -1, -1):
+                place, sd, share = start + at, get(spreads, at), get(spreads, BLOCK + at)
+                kept, noise, owed = share * share, share * get(rows, at), get(pairs, 2 * place + 1)
+                kept_mean = get(pairs, 2 * place) - sd * noise  # cheaper than summing over the neighbours
+                pull = exposure * information[np.uint64(place)] * sd
+                innovation = noise - pull * kept_mean
+                d_noise = owed * sd - d_density * innovation
+                d_mean, drift = kept * (owed + d_density * innovation * pull), single(zero)
+                for near in range(count):
+                    other, cell = 2 * neighbours[np.uint64(place), near], near * BLOCK + at
+                    drift += get(slopes, cell) * get(pairs, other)
+                    put(pairs, other + 1, get(pairs, other + 1) + d_mean * get(weights, cell))
+                put(rows, at, d_noise * share)
+                through_share = pull * kept * (d_noise * (2 * kept_mean + sd * noise) + sd * d_jacobian)
+                d_log_sd = d_noise * noise + d_density * (innovation * innovation - 1) + d_jacobian
+                along += double(d_mean * drift + (d_log_sd - through_share) * get(slopes, count * BLOCK + at))
+                through_shares += double(through_share)
+            write_columns(own_d_raw, start, tiles, rows)
+        put(sums, 0, along)
+        put(sums, 1, through_shares)
+        for lane in range(len(knots)):
+            d_position[first + lane] = sums[lane]
+            d_weight[first + lane] = -0.5 * sums[WIDTH + lane] / weight[first + lane]
     return d_raw, d_position, d_weight
 
 
@@ -152,7 +187,7 @@ def continue_field(
 ) -> None:
     """Fill the last places of `values`, one for each innovation, given all the places before them."""
     (n_new, count), weights = neighbours.shape, np.empty(table.shape[1:])
-    interpolate(table, position, False, weights)
+    interpolate(table, position, weights)
     for new in range(n_new):
         total = np.exp(weights[new, count]) * innovations[new]
         for near in range(count):

@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 
 from jsdm.disk import DiskArray
 from jsdm.model import field
+from jsdm.model.splines import interpolate
 
 SOURCE = "Datta et al. 2016"
 SMOOTHNESS = {"exponential": 1, "matern32": 3, "matern52": 5}
@@ -99,7 +100,7 @@ class _Splines:
 def tabulate(
     kernel: str, places: np.ndarray, count: int, ranges: tuple[float, float], start: int = 0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The table and neighbours of `model.field` for ordered, distinct places, from `start` on."""
+    """The table of `model.splines`, and the neighbours, for ordered, distinct places, from `start` on."""
     splines, neighbours = _Splines(*ranges), earlier_neighbours(places, count)[start:]
     table = np.empty((len(splines.nodes), len(neighbours), count + 1))
     for first in range(0, len(neighbours), _SLAB):
@@ -120,16 +121,18 @@ def full_conditionals(
     """
     n_places, n_factors, n_draws = values.shape
     mean, variance = np.empty_like(values), np.empty_like(values)
-    ones, no_information = np.ones(n_factors), np.zeros(n_places)
+    weights = np.empty((n_factors, *table.shape[1:]))
     parents = (neighbours + n_places * np.arange(n_factors)[:, None, None]).ravel()
 
     def from_children(terms: np.ndarray) -> np.ndarray:
         return np.bincount(parents, terms.ravel(), n_factors * n_places).reshape(n_factors, n_places)
 
     for draw in range(n_draws):
-        own, position = np.array(values[..., draw].T, float, order="C"), positions[:, draw].copy()
-        innovations, _, _, weights = field.field(own, position, ones, no_information, table, neighbours, True)
-        sd, links = weights[..., -1], weights[..., :-1] / weights[..., -1:]
+        for position, out in zip(positions[:, draw], weights, strict=True):
+            interpolate(table, float(position), out)
+        own, sd = np.array(values[..., draw].T, float, order="C"), np.exp(weights[..., -1])
+        links = weights[..., :-1] / sd[..., None]
+        innovations = own / sd - np.einsum("fpn,fpn->fp", links, own.take(parents).reshape(links.shape))
         precision = sd**-2 + from_children(links**2)
         slope = from_children(links * innovations[..., None]) - innovations / sd
         mean[..., draw], variance[..., draw] = (own + slope / precision).T, 1 / precision.T

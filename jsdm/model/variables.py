@@ -121,9 +121,9 @@ loadings = Centred(
 """Normal loadings (factor, species), from sd, weight, multiple and information."""
 
 field = Centred(
-    Reparameterisation("jsdm.model.field.field", (2, 0, 0, 3), 3), "(k),(k),(n),(t,n,w),(n,m)->(k,n)", (2,)
+    Reparameterisation("jsdm.model.field.field", (2, 0, 0, 1), 3), "(k),(k),(n),(b,w,t,l),(n,m)->(k,n)", (2,)
 )
-"""Nearest-neighbour fields (factor, place), from position, weight, information, table and neighbours."""
+"""Nearest-neighbour fields (factor, place), from position, weight, information, blocks and neighbours."""
 
 
 def occurrences(

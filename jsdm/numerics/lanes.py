@@ -4,6 +4,7 @@ Numba vectorises only innermost loops, so a sum over factors for many draws woul
 factor. With `Lanes` the loop over draws is the outer one, and the sum stays in registers.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -12,37 +13,59 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic, lower_builtin, lower_cast, models, register_model, type_callable
 
 from jsdm.numerics.jit import compiled
+from jsdm.numerics.simd import step
 
 LANES = 32
+_ROUNDER = 1.5 * 2.0**23 + 127  # Adding it leaves a whole number, biased as an exponent, in the lowest bits.
 
 
 class Lanes(numba.types.Type):
-    """Numba's type for `LANES` floats."""
+    """Numba's type for `count` floats."""
 
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(f"Lanes({dtype})")
+    def __init__(self, dtype: Any, count: int = LANES) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Lanes({dtype}, {count})")
 
 
 @register_model(Lanes)
 class _Vector(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
-        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), LANES))
+        number = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(number, lanes.count))
+
+
+@lower_cast(numba.types.Number, Lanes)
+def _in_every_lane(context: Any, builder: Any, number: Any, lanes: Lanes, value: Any) -> Any:
+    empty, index = context.get_value_type(lanes)(None), ir.IntType(32)
+    first = builder.insert_element(empty, context.cast(builder, value, number, lanes.dtype), index(0))
+    return builder.shuffle_vector(first, empty, ir.VectorType(index, lanes.count)(None))
 
 
 def _define(operation: Callable, instruction: str) -> None:
-    type_callable(operation)(lambda _context: lambda a, b: a if isinstance(a, Lanes) and a == b else None)
-    lower_builtin(operation, Lanes, Lanes)(
-        lambda _context, builder, _types, values: getattr(builder, instruction)(*values, flags=["contract"])
-    )
+    """Between lanes of one type, or lanes and a number, which takes their precision."""
+
+    def result(a: Any, b: Any) -> Any:
+        kinds = {each for each in (a, b) if not isinstance(each, numba.types.Number)}
+        return kind if len(kinds) == 1 and isinstance(kind := kinds.pop(), Lanes) else None
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        given = zip(arguments, signature.args, strict=True)
+        both = [context.cast(builder, value, kind, signature.return_type) for value, kind in given]
+        return getattr(builder, instruction)(*both, flags=["contract"])
+
+    type_callable(operation)(lambda _context: result)
+    for kinds in (Lanes, Lanes), (Lanes, numba.types.Number), (numba.types.Number, Lanes):
+        lower_builtin(operation, *kinds)(emit)
 
 
 _define(operator.add, "fadd")
 _define(operator.iadd, "fadd")
+_define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -80,9 +103,57 @@ def _zeros(_context: Any, array: Any) -> Any:
     return lanes(array), lambda context, *_: context.get_value_type(lanes)(None)
 
 
+def _prefetch(_context: Any, array: Any, index: Any) -> Any:
+    """`prefetch(array, index)` asks for a cache line ahead of its use. Any index is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address, flag = _address(context, builder, signature, arguments), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, flag(0), flag(3), flag(1)])  # to read, into every cache, as data
+        return context.get_dummy_value()
+
+    return numba.void(array, index), emit
+
+
+prefetch: Callable[..., None] = intrinsic(_prefetch)
 zeros: Callable[..., Any] = intrinsic(_zeros)
 load: Callable[..., Any] = intrinsic(_load)
 store: Callable[..., None] = intrinsic(_store)
+
+
+def _of_each_lane(source: Any, target: Any, make: Callable[..., Any]) -> Callable[..., Any]:
+    """A function between these precisions, which `make(builder, values, type of the result)` emits."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return make(builder, arguments[0], context.get_value_type(signature.return_type))
+
+    return intrinsic(lambda _context, x: (Lanes(target, x.count)(Lanes(source, x.count)), emit))
+
+
+def _root(builder: Any, values: Any, kind: Any) -> Any:
+    name, signature = f"llvm.sqrt.v{kind.count}f32", ir.FunctionType(kind, [kind])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), [values])
+
+
+def _lowest_bits_as_exponent(builder: Any, values: Any, kind: Any) -> Any:
+    whole = ir.VectorType(ir.IntType(32), kind.count)
+    return builder.bitcast(builder.shl(builder.bitcast(values, whole), whole([23] * kind.count)), kind)
+
+
+single = _of_each_lane(numba.float64, numba.float32, ir.IRBuilder.fptrunc)
+double = _of_each_lane(numba.float32, numba.float64, ir.IRBuilder.fpext)
+sqrt = _of_each_lane(numba.float32, numba.float32, _root)
+_power_of_two = _of_each_lane(numba.float32, numba.float32, _lowest_bits_as_exponent)
+
+
+@step
+def exp(x: Any) -> Any:
+    """e to the x, for lanes in single precision from -87 to 87."""
+    shifted = x * (1 / math.log(2)) + _ROUNDER
+    rest = x - (shifted - _ROUNDER) * math.log(2)
+    tail = 1 / 24 + rest * (1 / 120 + rest * (1 / 720 + rest * (1 / 5040)))
+    return (1 + rest * (1 + rest * (1 / 2 + rest * (1 / 6 + rest * tail)))) * _power_of_two(shifted)
 
 
 def padded(values: np.ndarray, dtype: Any) -> np.ndarray:

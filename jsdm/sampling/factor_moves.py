@@ -6,7 +6,7 @@ import numpy as np
 import pymc as pm
 from numpy.polynomial import chebyshev
 
-from jsdm.model import field
+from jsdm.model import splines
 from jsdm.sampling import factor_metropolis
 from jsdm.sampling.flat import Flat
 
@@ -56,12 +56,12 @@ class FactorMoves:
             self._to_series: np.ndarray = np.ones((1, 1))
             self._log_sd, self._range_prior = np.zeros((1, 1)), (1.0, 1.0)
             return
-        table, neighbours = datum("table"), datum("neighbours")
+        table, neighbours = splines.from_blocks(datum("table"), units), datum("neighbours")
         self._range_prior = float(datum("range_alpha")), float(datum("range_beta"))
         nodes = chebyshev.chebpts1(_NODES)
         at_nodes = np.empty((_NODES, *table.shape[1:]))
         for node, out in zip(nodes, at_nodes, strict=True):
-            field.interpolate(table, (node + 1) / 2, False, out)
+            splines.interpolate(table, (node + 1) / 2, out)
         log_sd = at_nodes[..., -1].copy()
         self._log_sd = log_sd.mean(1, keepdims=True)
         # Innovations are left at their average size, so that their products change gently with the range.

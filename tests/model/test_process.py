@@ -5,13 +5,16 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 from modes import AS_WRITTEN
+from scipy.interpolate import BSpline
 from scipy.spatial.distance import cdist
+from scipy.stats import norm
 from stated import small_survey, stated_fit
 
 import jsdm
 from jsdm.model import variables
-from jsdm.model.field import field
+from jsdm.model.field import field, field_back
 from jsdm.model.process import Kriging, earlier_neighbours, spread_out, tabulate
+from jsdm.model.splines import from_blocks, to_blocks
 from jsdm.posterior.latent import Latent
 
 KERNELS = {"exponential": pm.gp.cov.Matern12, "matern32": pm.gp.cov.Matern32, "matern52": pm.gp.cov.Matern52}
@@ -31,7 +34,13 @@ def covariance_of_field(kernel, places, neighbours, position):
     table, near = tabulate(kernel, places, neighbours, BOUNDS)
     count = len(places)
     root = field(
-        np.eye(count), np.full(count, position), np.ones(count), np.zeros(count), table, near, False
+        np.eye(count),
+        np.full(count, position),
+        np.ones(count),
+        np.zeros(count),
+        to_blocks(table),
+        near,
+        False,
     )[0]
     return root.T @ root
 
@@ -75,7 +84,8 @@ def test_ten_neighbours_are_close_to_the_dense_process(kernel, nats):
 def test_the_op_and_its_gradients_match_a_cholesky_factor(kernel):
     places, rng = ordered_places(15), np.random.default_rng(1)
     raw, position, weights = pt.matrix(), pt.vector(), rng.normal(size=15)
-    parameters = position, np.ones(1), np.zeros(15), *tabulate(kernel, places, 14, BOUNDS)
+    table, near = tabulate(kernel, places, 14, BOUNDS)
+    parameters = position, np.ones(1), np.zeros(15), to_blocks(table), near
     value, density, *_ = variables.field.op(raw, *parameters, np.False_)
     covariance = KERNELS[kernel](2, ls=2 * 16 ** position[0])(places)
     plain = pt.linalg.cholesky(covariance) @ raw[0]
@@ -89,6 +99,52 @@ def test_the_op_and_its_gradients_match_a_cholesky_factor(kernel):
     expected = evaluate(plain @ weights + pm.logp(pm.MvNormal.dist(np.zeros(15), covariance), plain))
     for one, other in zip(got, expected, strict=True):
         np.testing.assert_allclose(one, other, rtol=2e-3, atol=1e-3)
+
+
+def plain_fields(raw, position, weight, information, table, near):
+    """Values, and each factor's log density and log Jacobian, place by place in double precision."""
+    knots = np.arange(-3, len(table) + 1) / (len(table) - 3)
+    weights = BSpline(knots, table.astype(float), 3)(position)
+    sd, values, means = np.exp(weights[..., -1]), np.zeros_like(raw), np.zeros_like(raw)
+    share = 1 / np.sqrt(1 + weight[:, None] * information * sd**2)
+    for at, earlier in enumerate(near):
+        means[:, at] = np.vecdot(weights[:, at, :-1], values[:, earlier])
+        values[:, at] = share[:, at] * (share[:, at] * means[:, at] + sd[:, at] * raw[:, at])
+    return values, norm.logpdf(values, means, sd).sum(1), np.log(share * sd).sum(1)
+
+
+@pytest.mark.parametrize(
+    ("factors", "count", "neighbours"),
+    [(1, 2, 1), (3, 31, 10), (5, 70, 10), (8, 64, 3), (9, 33, 10), (19, 97, 13)],
+)
+def test_factors_and_places_need_not_fill_their_lanes_and_blocks(factors, count, neighbours):
+    rng = np.random.default_rng(factors)
+    table, near = tabulate("matern32", ordered_places(count), neighbours, BOUNDS)
+    blocks, information = to_blocks(table), rng.uniform(0, 5, count)
+    np.testing.assert_array_equal(from_blocks(blocks, count), table.astype(np.float32))
+    point = rng.normal(size=(factors, count)), rng.uniform(size=factors), rng.uniform(0.2, 3, factors)
+    value, density, jacobian, kept = field(*point, information, blocks, near, False)
+    expected = plain_fields(*point, information, table, near)
+    np.testing.assert_allclose(value, expected[0], atol=1e-5)
+    np.testing.assert_allclose([density, jacobian], np.sum(expected[1:], axis=1), atol=1e-3)
+    raw, same_density, *_ = field(value, *point[1:], information, blocks, near, True)
+    np.testing.assert_allclose(raw, point[0], atol=1e-12)
+    assert same_density == density
+
+    def total(*moved):
+        values, densities, jacobians = plain_fields(*moved, information, table, near)
+        return np.vecdot(d_value, values) + 0.7 * densities - 1.3 * jacobians
+
+    d_value = rng.normal(size=value.shape)
+    gradients = field_back(d_value, 0.7, -1.3, value, kept, *point, information, blocks, near)
+    for which, gradient in enumerate(gradients):
+        direction = rng.normal(size=gradient.shape)
+        ahead, behind = (
+            total(*point[:which], point[which] + step * direction, *point[which + 1 :])
+            for step in (1e-6, -1e-6)
+        )
+        slopes = (gradient * direction).reshape(factors, -1).sum(1)
+        np.testing.assert_allclose(slopes, (ahead - behind) / 2e-6, rtol=1e-4, atol=1e-3)
 
 
 def dense_kriging(kernel, reach, places, values, targets):
