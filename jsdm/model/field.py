@@ -75,11 +75,14 @@ def field(
                 for near in range(count):
                     total += get(weights, near * BLOCK + at) * get(values, neighbours[place, near])
                 mean, sd, share = double(total), double(get(spreads, at)), double(get(spreads, BLOCK + at))
+                # Not share² × mean, whose rounding would be large beside a very small sd.
+                width = share * sd
+                centre = mean - double(exposure * information[place]) * width * width * mean
                 if invert:
                     value = get(rows, at)
-                    put(rows, at, (value - share * share * mean) / (share * sd))
+                    put(rows, at, (value - centre) / width)
                 else:
-                    value = share * (share * mean + sd * get(rows, at))
+                    value = centre + width * get(rows, at)
                     put(rows, at, value)
                 put(values, place, single(value))
                 innovation = (value - mean) / sd

@@ -13,6 +13,7 @@ import numpy as np
 from jsdm.numerics.jit import compiled, vectorised
 
 _RANGE_STEP = 0.05
+_SLAB = 256  # units at a time, which then stay in the cache
 # A factor's row of the state: its position, the log of its multiple of the scale, its log prior density and
 # its sum of squared loadings. From `_OWN` on come its mix, the mix of its loadings, and the series there.
 _POSITION, _MULTIPLE, _PRIOR, _SIZE, _OWN = range(5)
@@ -36,20 +37,25 @@ def products(factors: np.ndarray, weights: np.ndarray, neighbours: np.ndarray) -
     `weights` (node, neighbour, unit).
     """
     (n_nodes, count, n_units), size = weights.shape, len(factors) + 1
-    innovations, near = np.zeros((n_nodes, size, n_units)), np.empty(n_units)
-    for row in range(size):
-        for neighbour in range(count):
-            for unit in range(n_units):
-                near[unit] = factors[row, neighbours[neighbour, unit]] if row < size - 1 else 1.0
-            for node in range(n_nodes):
-                for unit in range(n_units):
-                    innovations[node, row, unit] += weights[node, neighbour, unit] * near[unit]
-    sums = np.empty((n_nodes, size, size))
-    for node in range(n_nodes):
-        for row in range(size):
-            for column in range(row + 1):
-                total = _dot(innovations[node, row], innovations[node, column])
-                sums[node, row, column] = sums[node, column, row] = total
+    sums, innovations = np.zeros((n_nodes, size, size)), np.empty((size, _SLAB))
+    near = np.ones((size, count, _SLAB))
+    for start in range(0, n_units, _SLAB):
+        length = min(_SLAB, n_units - start)
+        for row in range(size - 1):
+            for neighbour in range(count):
+                for at in range(length):
+                    near[row, neighbour, at] = factors[row, neighbours[neighbour, np.uint64(start + at)]]
+        for node in range(n_nodes):
+            for row in range(size):
+                for at in range(_SLAB):
+                    innovations[row, at] = 0.0
+                for neighbour in range(count):
+                    for at in range(length):
+                        weight = weights[node, neighbour, np.uint64(start + at)]
+                        innovations[row, at] += weight * near[row, neighbour, at]
+                for column in range(row + 1):
+                    sums[node, row, column] += _dot(innovations[row], innovations[column])
+                    sums[node, column, row] = sums[node, row, column]
     return sums
 
 
