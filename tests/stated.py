@@ -73,7 +73,10 @@ def stated_fit(
     ]
     specification = replace(specification, effects=tuple(effects))
     (dimensions, labels), rng, variables = _layout(specification), np.random.default_rng(seed), {}
+    follows = any(getattr(effect, "nugget", False) for effect in effects) and "local_loadings" not in values
     for name, dims in dimensions.items():
+        if name == "local_loadings" and follows:
+            continue
         shape = (chains, draws, *(len(labels[dim]) for dim in dims))
         if name in values:
             value = np.broadcast_to(values.pop(name), shape)

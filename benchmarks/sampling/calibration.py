@@ -30,7 +30,7 @@ def model_of(records: np.ndarray, sites: pd.DataFrame, spatial: bool, wrong: boo
     fields = [jsdm.Spatial(FACTORS, scale=scale, range_shape=shape), jsdm.Patches(scale=scale)]
     survey = jsdm.Survey(pd.DataFrame(records).add_prefix("sp"), sites, coords=("x", "y"))
     effects = (
-        [*fields, jsdm.Local(FACTORS, scale=scale)]
+        [*fields, jsdm.Local(scale=scale, nugget=True)]
         if spatial
         else [jsdm.Local(FACTORS, scale=scale, own_factors=PAIR)]
     )
@@ -41,15 +41,18 @@ def community(template: jsdm.Model, rng: np.random.Generator) -> tuple[np.ndarra
     """Records from the priors, and the truth behind them."""
     specification, sites = template.specification, template.survey.sites
     scales, truth = rng.lognormal(np.log(0.5), 0.6, 3), {}
-    local_sd, spatial_sd, patches_sd = scales[:, None] * rng.lognormal(-0.36, 0.6, (3, SPECIES))
-    loadings, factors = rng.normal(0, local_sd, (FACTORS, SPECIES)), rng.normal(size=(SITES, FACTORS))
+    of_species, patches_sd = np.c_[1, scales[2]].T * rng.lognormal(-0.36, 0.6, (2, SPECIES))
+    multiples = rng.lognormal(np.linspace(0.7, -0.7, FACTORS), 0.7, (2, FACTORS))
+    local_sd, spatial_sd = scales[:2, None] * multiples / np.sqrt((multiples**2).mean(1, keepdims=True))
+    standard, factors = rng.normal(0, of_species, (FACTORS, SPECIES)), rng.normal(size=(SITES, FACTORS))
+    loadings = local_sd[:, None] * standard
     own, patches_variance, noise = 0.0, 0.0, np.ones(SPECIES)
     if len(specification.effects) > 1:
         (spatial, patches, _), points = specification.effects, sites[["x", "y"]].to_numpy()
         ranges = spatial.range[0] * (spatial.range[1] / spatial.range[0]) ** rng.beta(4, 4, FACTORS)
         roots = np.linalg.cholesky(np.exp(-cdist(points, points) / ranges[:, None, None]))
         factors = np.c_[factors, np.matvec(roots, rng.normal(size=(FACTORS, SITES))).T]
-        loadings = np.r_[loadings, rng.normal(0, spatial_sd, (FACTORS, SPECIES))]
+        loadings = np.r_[loadings, spatial_sd[:, None] * standard]
         power = np.exp(specification.arrays["patches_log_power"].to_numpy() * rng.beta(2, 2))
         weights = rng.normal(0, np.outer(patches_sd, np.sqrt(power / power.sum())))
         own, patches_variance = patches.basis(specification.arrays, points)[0] @ weights.T, patches_sd**2

@@ -31,14 +31,14 @@ def plain_model(model: jsdm.Model, *, centred: bool = True) -> pm.Model:
     def multiples(effect: str) -> pt.TensorVariable:
         return pm.LogNormal(f"{effect}_species_scales", -0.36, 0.6, shape=n_species)
 
-    def loadings_of(effect: jsdm.Spatial | jsdm.Local) -> pt.TensorVariable:
-        sd, spread = scale(effect.name) * multiples(effect.name), effect.factor_spread
+    def scales(effect: jsdm.Spatial | jsdm.Local) -> pt.TensorVariable:
+        sd, spread = scale(effect.name), effect.factor_spread
         if spread and effect.factors > 1:
             own = pm.LogNormal(
                 f"{effect.name}_factor_scales", np.linspace(spread, -spread, effect.factors), spread
             )
             sd *= own[:, None] / pt.sqrt((own**2).mean())
-        return normal(f"{effect.name}_loadings", 0, sd, effect.factors)
+        return sd
 
     def johnson(name: str, mean: object, spread: object) -> pt.TensorVariable:
         """Normal intercepts, and slopes with heavy tails."""
@@ -69,7 +69,9 @@ def plain_model(model: jsdm.Model, *, centred: bool = True) -> pm.Model:
         position = pm.Beta("spatial_position", 4, 4, shape=spatial.factors)
         ranges = spatial.range[0] * (spatial.range[1] / spatial.range[0]) ** position
         fields = pt.stack([field(factor, ranges[factor]) for factor in range(spatial.factors)], axis=1)
-        latent = fields[cdist(points, places).argmin(1)] @ loadings_of(spatial)
+        spatial_sd = scales(spatial)
+        loadings = normal("spatial_loadings", 0, spatial_sd * multiples("spatial"), spatial.factors)
+        latent = fields[cdist(points, places).argmin(1)] @ loadings
 
         power = np.exp(arrays["patches_log_power"].to_numpy()) ** pm.Beta("patches_decay", 2, 2)
         sd = scale("patches") * pt.sqrt(power / power.sum())
@@ -78,7 +80,11 @@ def plain_model(model: jsdm.Model, *, centred: bool = True) -> pm.Model:
         )
 
         factors = pm.Normal("local_factors", shape=(local.factors, n_sites))
-        latent += factors.T @ loadings_of(local)
+        if local.nugget:
+            loadings = pm.Deterministic("local_loadings", loadings * scales(local) / spatial_sd)
+        else:
+            loadings = normal("local_loadings", 0, scales(local) * multiples("local"), local.factors)
+        latent += factors.T @ loadings
         noise = pt.ones(n_species)
         if local.own_factors:
             (pair,) = (model.survey.occurrences.columns.get_indexer(names) for names in local.own_factors)

@@ -31,9 +31,9 @@ def small_model() -> jsdm.Model:
         survey,
         "~ rain",
         [
-            jsdm.Spatial(2, factor_spread=0),
+            jsdm.Spatial(2),
             jsdm.Patches(),
-            jsdm.Local(2, factor_spread=0, own_factors=[("sp0", "sp1")]),
+            jsdm.Local(2, nugget=True, own_factors=[("sp0", "sp1")]),
         ],
     )
 

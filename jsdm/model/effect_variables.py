@@ -8,13 +8,13 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from jsdm.model import variables
-from jsdm.model.effects.base import Effect
+from jsdm.model.effects.base import Effect, FactorEffect
 from jsdm.model.own_factors import STRENGTH_SD, Members
 from jsdm.model.pilot import Pilot
 from jsdm.model.splines import to_blocks
 
-# How much of a place's information centres its field. From 0.04 to 0.4 are nearly as good.
-_CENTRING = 0.15
+# How much of a site's information centres a field. From 0.05 to 0.4 are nearly as good.
+_CENTRING = 0.1
 _FAINT = 0.2  # an amplitude below which the records say little about a field
 
 
@@ -38,8 +38,8 @@ class Contribution(NamedTuple):
 class EffectVariables:
     """What `Effect.build` adds its variables with. Their names all begin with the effect's own."""
 
-    def __init__(self, effect: Effect, pilot: Pilot) -> None:
-        self._label, self._pilot = effect.label, pilot
+    def __init__(self, effect: Effect, pilot: Pilot, nugget: FactorEffect | None = None) -> None:
+        self._label, self._pilot, self._nugget = effect.label, pilot, nugget
 
     def data(self, part: str, values: Any) -> TensorVariable:
         """Fixed numbers. Unlike constants, they stay out of compiled code, which then serves any survey."""
@@ -123,18 +123,32 @@ class EffectVariables:
         variance = pt.exp(2 * log_gain)
         sd = self._factor_scales(count, scale, factor_spread, variance)
 
-        values = variables.field(
-            self._label("factors"),
-            position,
-            sd**2 / (sd**2 * variance + _FAINT**2),
-            self.data("place_information", _CENTRING * np.bincount(place_of_site, self._pilot.by_site)),
-            self.data("table", to_blocks(table)),
-            self.data("neighbours", neighbours),
-            dims=(factor, place),
+        def fields(weight: TensorVariable) -> TensorVariable:
+            by_place = self.data("place_information", np.bincount(place_of_site, self._pilot.by_site))
+            rest = by_place, self.data("table", to_blocks(table)), self.data("neighbours", neighbours)
+            values = variables.field(self._label("factors"), position, weight, *rest, dims=(factor, place))
+            return values[:, self.data("place_of_site", place_of_site)]
+
+        if self._nugget is None:
+            return self._loaded(fields(sd**2 * _known(sd**2 * variance)), sd, variance, species_spread)
+        other = EffectVariables(self._nugget, self._pilot)
+        dims, by_site = (other.dim("factor", count), "site"), other.data("information", self._pilot.by_site)
+        ones = other.data("variance", np.ones(count))
+        own_sd = other._factor_scales(count, self._nugget.scale, self._nugget.factor_spread, ones)
+        known, ratio = _known(sd**2 * variance + own_sd**2), own_sd / sd
+        values = fields(known * sd**2 / (1 + known * own_sd**2 * by_site.mean()))
+        weights = known * own_sd**2, known * own_sd * sd
+        values += ratio[:, None] * variables.nugget(
+            other._label("factors"), values, *weights, by_site, dims=dims
         )
-        return self._loaded(
-            values[:, self.data("place_of_site", place_of_site)], sd, variance, species_spread
-        )
+        both = self._loaded(values, sd, variance + ratio**2, species_spread)
+        pm.Deterministic(other._label("loadings"), ratio[:, None] * both.loadings, dims=(dims[0], "species"))
+        return both
+
+    def no_factors(self) -> Contribution:
+        """For an effect whose factors are the nuggets of another's, which adds them."""
+        lengths = pm.modelcontext(None).dim_lengths
+        return Contribution(pt.zeros((0, lengths["site"])), pt.zeros((0, lengths["species"])), pt.zeros(0))
 
     def with_own_factors(self, shared: Contribution, members: Members) -> Contribution:
         """Shared factors, followed by one for each lone pair or guild, as `own_factors` describes them."""
@@ -191,3 +205,8 @@ class EffectVariables:
             dims=(self._label("factor"), "species"),
         )
         return Contribution(values, loadings, variance)
+
+
+def _known(variance: TensorVariable) -> TensorVariable:
+    """What a unit of a site's information is taken to say of a factor that adds this variance."""
+    return _CENTRING / (variance + _FAINT**2)

@@ -16,6 +16,7 @@ from jsdm.model import changing_variables, variables
 from jsdm.model.coefficients import coefficients
 from jsdm.model.design import Design
 from jsdm.model.effect_variables import Contribution, EffectVariables
+from jsdm.model.effects.base import FactorEffect
 from jsdm.model.family_variables import FamilyVariables
 from jsdm.model.pilot import Pilot, run_pilot
 from jsdm.model.priors import Priors
@@ -50,8 +51,11 @@ def build(specification: Specification, priors: Mapping[str, Any] | None = None)
     coords = {"site": survey.occurrences.index, "species": survey.occurrences.columns, "term": design.terms}
     with _Model(coords=coords, model=None) as model:  # never nested in the caller's own
         model.replaced = priors or {}
+        nuggets = {each.nugget_of: each for each in specification.effects if isinstance(each, FactorEffect)}
         parts = [
-            effect.build(survey, specification.arrays, EffectVariables(effect, pilot))
+            effect.build(
+                survey, specification.arrays, EffectVariables(effect, pilot, nuggets.get(effect.name))
+            )
             for effect in specification.effects
         ]
         bases = [part for part in parts if isinstance(part.values, np.ndarray)]

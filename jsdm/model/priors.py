@@ -9,7 +9,7 @@ SIGNAL = "phylogenetic_signal"
 SCALE_LOG_SD = 0.6
 """A prior that let a scale reach 0 would have a long, flat tail there, in which chains get lost."""
 SPECIES_SPREAD = 0.6
-FACTOR_SPREAD = 0.5
+FACTOR_SPREAD = 0.7
 """With one scale for all factors, none can fade, and a pattern can only jump from one effect to another."""
 CHANGE_LOG_SD = 0.9
 

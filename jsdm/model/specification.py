@@ -18,6 +18,7 @@ from jsdm.model.association import Association
 from jsdm.model.design import Design
 from jsdm.model.effects import Curves, Effect, Local, OwnLevels, Patches, Spatial
 from jsdm.model.effects.base import KINDS
+from jsdm.model.effects.local import with_nuggets
 from jsdm.model.patchiness import PATCHY, PATCHY_SPREAD
 from jsdm.model.priors import Priors
 from jsdm.model.structure import find_structure
@@ -93,7 +94,8 @@ class Specification:
         related = survey.phylogeny is not None and phylogeny is not False
         found = cls(survey, design, filled, arrays, priors or Priors(), family, traits, related, association)
         open_choices = association or any(effect.chooses or effect.columns for effect in filled)
-        return found._with_structure() if open_choices else found
+        found = found._with_structure() if open_choices else found
+        return replace(found, effects=with_nuggets(found.effects, changing=bool(association)))
 
     def _with_structure(self) -> Self:
         """The specification, with the factors that the records ask for."""

@@ -64,6 +64,8 @@ class Fit:
         -------
         Fit
         """
+        for effect in specification.effects:
+            draws = effect.completed(draws)
         to_user_units, dims = specification.design.to_user_units, ("chain", "draw", "species", "term")
         identified = xr.Dataset(
             {

@@ -5,18 +5,21 @@ so no latent mean changes and only the priors matter. Those depend on the mix th
 sums of products, which makes a move about a thousand times cheaper than a gradient.
 
 For factors W (factor, unit) and loadings Λ (factor, species), a move is W' = A W + b and Λ' = A⁻ᵀ Λ. It is
-accepted with the ratio of the priors times its Jacobian, |A| ^ (units - species).
+accepted with the ratio of the priors times its Jacobian, |A| ^ (units - species). Any nugget
+is mixed as W is, and its sites count as further units.
 """
 
 import numpy as np
 
 from jsdm.numerics.jit import compiled, vectorised
+from jsdm.numerics.simd import exp
 
 _RANGE_STEP = 0.05
 _SLAB = 256  # units at a time, which then stay in the cache
-# A factor's row of the state: its position, the log of its multiple of the scale, its log prior density and
-# its sum of squared loadings. From `_OWN` on come its mix, the mix of its loadings, and the series there.
-_POSITION, _MULTIPLE, _PRIOR, _SIZE, _OWN = range(5)
+# A factor's row of the state: its position and log prior density. Then its sum of squared loadings, and the
+# log of its multiple of the scale, each followed by the same of any nugget. From `_OWN` on come its mix, the
+# mix of its loadings, and the series at its position.
+_POSITION, _PRIOR, _SIZE, _MULTIPLE, _OWN = 0, 1, 2, 4, 6
 # What each of a move's uniform draws decides.
 _KIND, _ONE, _OTHER, _EXTENT, _ACCEPT = range(5)
 
@@ -95,13 +98,13 @@ def _mix(rows: np.ndarray, first: int, second: int, a: float, b: float, c: float
 def _propose(
     state: np.ndarray,
     series: np.ndarray,
-    sizes: tuple[int, int],
+    sizes: tuple[int, int, int],
     uniform: np.ndarray,
     step: float,
     changed: np.ndarray,
 ) -> float:
     """Make one symmetric move on `state`, and mark the factors `changed`. Returns its log Jacobian."""
-    (n_units, n_species), n_factors, fields = sizes, len(state), len(series) > 1
+    (n_units, n_species, n_nuggets), n_factors, fields = sizes, len(state), len(series) > 1
     mix, undo = (
         state[:, _OWN : _OWN + n_factors + 1],
         state[:, _OWN + n_factors + 1 : _OWN + 2 * n_factors + 1],
@@ -119,7 +122,7 @@ def _propose(
             _mix(mix, one, other, cos, sin, -sin, cos)
             _mix(undo, one, other, cos, sin, -sin, cos)
         else:  # add a little of one to the other
-            share = 2 * step / np.sqrt(n_units + n_species)
+            share = 2 * step / np.sqrt(n_units + n_nuggets + n_species)
             _mix(mix, one, other, 1.0, share, 0.0, 1.0)
             _mix(undo, one, other, 1.0, 0.0, -share, 1.0)
         return 0.0
@@ -139,37 +142,47 @@ def _propose(
             mix[factor, at] *= stretch
         for at in range(n_factors):
             undo[factor, at] /= stretch
-    return (n_units - n_species) * total
+    return (n_units + n_nuggets - n_species) * total
 
 
 @compiled
-def _update(
-    row: np.ndarray, squares: np.ndarray, n_factors: int, n_units: int, range_prior: tuple[float, float]
-) -> None:
-    """Find the size and the log prior density of a factor's row."""
-    (alpha, beta), undo, series = range_prior, _OWN + n_factors + 1, _OWN + 2 * n_factors + 1
-    row[_SIZE] = _form(squares, row[undo:series])
+def _update(row: np.ndarray, squares: np.ndarray, n_units: int, range_prior: tuple[float, float]) -> None:
+    """Find the sizes and the log prior density of a factor's row."""
+    (alpha, beta), n_factors = range_prior, round(np.sqrt(squares.shape[1]))
+    undo, series = _OWN + n_factors + 1, _OWN + 2 * n_factors + 1
+    row[_SIZE] = _form(squares[0], row[undo:series])
+    row[_SIZE + 1] = _form(squares[1], row[_OWN : undo - 1]) if len(squares) > 1 else 1.0
     row[_PRIOR] = -0.5 * _form(row[series:], row[_OWN:undo]) * np.exp(-2 * row[-1]) - n_units * row[-1]
     # NaN beyond the bounds, which rejects.
     row[_PRIOR] += (alpha - 1) * np.log(row[_POSITION]) + (beta - 1) * np.log(1 - row[_POSITION])
 
 
 @compiled
-def _density(state: np.ndarray, log_unit: float, n_species: int, prior: np.ndarray) -> tuple[float, float]:
-    """The log prior density, with scales on the log scale, and the log of the effect's scale.
+def _density(
+    state: np.ndarray,
+    units: np.ndarray,
+    sizes: tuple[int, int, int],
+    priors: np.ndarray,
+    log_scales: np.ndarray,
+) -> float:
+    """The log prior density, with scales on the log scale. It also writes the effects' `log_scales`.
 
-    A factor's own scale is its multiple times the unit.
+    A factor's own log scale is its log multiple plus its effect's entry in `units`.
     """
-    total, mean_square, unit = 0.0, 0.0, np.exp(2 * log_unit)
-    for factor in range(len(state)):
-        square = np.exp(2 * state[factor, _MULTIPLE])
-        total += state[factor, _PRIOR] - n_species * (state[factor, _MULTIPLE] + log_unit)
-        total -= 0.5 * state[factor, _SIZE] / (unit * square)
-        if len(prior) > 1:
-            total -= 0.5 * ((state[factor, _MULTIPLE] - prior[factor, 0]) / prior[factor, 1]) ** 2
-        mean_square += square / len(state)
-    log_scale = log_unit + 0.5 * np.log(mean_square)
-    return total - 0.5 * ((log_scale - prior[-1, 0]) / prior[-1, 1]) ** 2, log_scale
+    total = state[:, _PRIOR].sum()
+    for effect in range(len(priors)):
+        mean_square, count = 0.0, sizes[1 + effect]
+        for factor in range(len(state)):
+            multiple = state[factor, _MULTIPLE + effect]
+            # A nugget is measured against its field.
+            log_sd = multiple + units[effect] - effect * (state[factor, _MULTIPLE] + units[0])
+            total -= count * log_sd + 0.5 * state[factor, _SIZE + effect] * exp(-2 * log_sd)
+            if priors.shape[1] > 1:
+                total -= 0.5 * ((multiple - priors[effect, factor, 0]) / priors[effect, factor, 1]) ** 2
+            mean_square += exp(2 * multiple) / len(state)
+        log_scales[effect] = units[effect] + 0.5 * np.log(mean_square)
+        total -= 0.5 * ((log_scales[effect] - priors[effect, -1, 0]) / priors[effect, -1, 1]) ** 2
+    return total
 
 
 @compiled
@@ -178,68 +191,83 @@ def run(
     squares: np.ndarray,
     position: np.ndarray,
     multiples: np.ndarray,
-    scale: float,
-    sizes: tuple[int, int],
-    scale_prior: np.ndarray,
+    scales: np.ndarray,
+    sizes: tuple[int, int, int],
+    scale_priors: np.ndarray,
     range_prior: tuple[float, float],
     uniform: np.ndarray,
     normal: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, float, float, int]:
+) -> tuple[np.ndarray, np.ndarray, float, int]:
     """Make a move for each `normal` draw and row of five `uniform` ones. Together they are reversible.
 
     `series` (degree, entry) gives, by position, the flat `products` and then the mean log standard deviation
-    of the innovations. With one degree the factors are independent and `position` means nothing; otherwise
-    it moves in place. `squares` is the flat product of the loadings with themselves, and `sizes` the numbers
-    of units and species. `range_prior` has the position's beta parameters. `scale_prior` has a row of
-    log-normal parameters for each of the factors' `multiples`, if they are to move, and then the scale's.
+    of the innovations. With one degree the factors are independent and `position` means nothing. `sizes` are
+    the numbers of units, of species and of a nugget's sites. `range_prior` is the position's beta prior.
 
-    Returns the mix of the factors (factor, factor + 1), that of the loadings, the scale, the change in
-    log prior density, and the number of moves accepted.
+    The rest have a row for the effect, and another for any nugget. `squares` are the flat products with
+    themselves of the loadings, and of the nuggets in the fields' units. `scale_priors` are the log-normal
+    parameters of the factors' `multiples`, if they are to move, and then of the scale.
+
+    `position`, `multiples` and `scales` move in place. Returns the mix of the factors (factor, factor + 1),
+    that of the loadings, the change in log prior density, and the number of moves accepted.
     """
-    (n_units, n_species), n_factors, own_scales = sizes, len(position), len(scale_prior) > 1
+    (n_effects, n_factors), own_scales = multiples.shape, scale_priors.shape[1] > 1
     undo, own_series, accepted = _OWN + n_factors + 1, _OWN + 2 * n_factors + 1, 0
     now, changed = np.zeros((n_factors, own_series + series.shape[1])), np.zeros(n_factors, np.bool_)
+    units, log_scales = np.empty(n_effects), np.empty(n_effects)
+    for effect in range(n_effects):
+        units[effect] = np.log(
+            scales[effect] / np.sqrt(_dot(multiples[effect], multiples[effect]) / n_factors)
+        )
+        for factor in range(n_factors):
+            now[factor, _MULTIPLE + effect] = np.log(multiples[effect, factor])
     for factor in range(n_factors):
         row = now[factor]
-        row[_OWN + factor] = row[undo + factor] = 1.0
-        row[_POSITION], row[_MULTIPLE] = position[factor], np.log(multiples[factor])
+        row[_OWN + factor], row[undo + factor], row[_POSITION] = 1.0, 1.0, position[factor]
         _series(series, position[factor], row[own_series:])
-        _update(row, squares, n_factors, n_units, range_prior)
-    new, log_unit = now.copy(), np.log(scale) - 0.5 * np.log(_dot(multiples, multiples) / n_factors)
-    density, log_scale = _density(now, log_unit, n_species, scale_prior)
-    change = log_scale - density
+        _update(row, squares, sizes[0], range_prior)
+    new, new_units = now.copy(), units.copy()
+    first = density = _density(now, units, sizes, scale_priors, log_scales)
 
     for move in range(len(normal)):
-        jacobian, new_unit, size, new_size = 0.0, log_unit, 0.0, 0.0
+        jacobian, size, new_size = 0.0, 0.0, 0.0
         if uniform[move, _KIND] < 0.9:
             jacobian = _propose(new, series, sizes, uniform[move], normal[move], changed)
-        elif own_scales:
-            one = int(uniform[move, _ONE] * n_factors)
-            new[one, _MULTIPLE] += 1.7 * normal[move] / np.sqrt(n_species)
+        elif own_scales:  # one factor's scale and its nugget's with it, or its nugget's alone
+            one, first_moved = int(uniform[move, _ONE] * n_factors), int(uniform[move, _OTHER] * n_effects)
+            for effect in range(first_moved, n_effects):
+                new[one, _MULTIPLE + effect] += 1.7 * normal[move] / np.sqrt(sizes[1 + first_moved])
             changed[one] = True
         else:
-            new_unit += 1.7 * normal[move] / np.sqrt(n_factors * n_species)
-        # The scales keep up with the loadings.
+            new_units[0] += 1.7 * normal[move] / np.sqrt(n_factors * sizes[1])
+        # The scales keep up with the loadings and the nuggets.
         for factor in range(n_factors):
-            row, before = new[factor], new[factor, _SIZE]
+            row, before, nugget = new[factor], new[factor, _SIZE], new[factor, _SIZE + 1]
             if changed[factor]:
-                _update(row, squares, n_factors, n_units, range_prior)
-                row[_MULTIPLE] += 0.5 * np.log(row[_SIZE] / before) if own_scales else 0.0
+                _update(row, squares, sizes[0], range_prior)
+            if changed[factor] and own_scales:
+                row[_MULTIPLE] += 0.5 * np.log(row[_SIZE] / before)
+                row[_MULTIPLE + 1] += 0.5 * np.log(row[_SIZE] / before * row[_SIZE + 1] / nugget)
             size, new_size = size + before, new_size + row[_SIZE]
-        new_unit += 0.0 if own_scales else 0.5 * np.log(new_size / size)
-        total, new_scale = _density(new, new_unit, n_species, scale_prior)
+        new_units[0] += 0.0 if own_scales else 0.5 * np.log(new_size / size)
+        total = _density(new, new_units, sizes, scale_priors, log_scales)
 
         source, target = now, new
         if uniform[move, _ACCEPT] < np.exp(total - density + jacobian):
-            density, log_unit, log_scale, source, target = total, new_unit, new_scale, new, now
+            density, units[0], source, target = total, new_units[0], new, now
             accepted += 1
+        new_units[0] = units[0]
         for factor in range(n_factors):
             for at in range(now.shape[1] if changed[factor] else 0):
                 target[factor, at] = source[factor, at]
             changed[factor] = False
 
-    change += density - log_scale
-    for factor in range(n_factors):
-        change -= now[factor, _MULTIPLE] - np.log(multiples[factor])
-        position[factor], multiples[factor] = now[factor, _POSITION], np.exp(now[factor, _MULTIPLE])
-    return now[:, _OWN:undo], now[:, undo:own_series], np.exp(log_scale), change, accepted
+    change = _density(now, units, sizes, scale_priors, log_scales) - first
+    for effect in range(n_effects):
+        change -= log_scales[effect] - np.log(scales[effect])
+        scales[effect] = np.exp(log_scales[effect])
+        for factor in range(n_factors):
+            change -= now[factor, _MULTIPLE + effect] - np.log(multiples[effect, factor])
+            position[factor] = now[factor, _POSITION]
+            multiples[effect, factor] = np.exp(now[factor, _MULTIPLE + effect])
+    return now[:, _OWN:undo], now[:, undo:own_series], change, accepted

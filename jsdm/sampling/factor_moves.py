@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pymc as pm
 from numpy.polynomial import chebyshev
+from pytensor.graph.traversal import ancestors
 
 from jsdm.model import splines
 from jsdm.sampling import factor_metropolis
@@ -21,36 +22,53 @@ def factor_moves(model: pm.Model) -> list["FactorMoves"]:
     """
     shapes = Flat.of(model).shapes
     prefixes = [name.removesuffix("factors") for name in shapes if name.endswith("_factors")]
+    nuggets = [
+        prefix for prefix in prefixes if model.named_vars.get(f"{prefix}loadings") in model.deterministics
+    ]
+
+    def with_nugget(prefix: str) -> list[str]:
+        field = model[f"{prefix}factors"]
+        return [
+            prefix,
+            *(each for each in nuggets if field in ancestors(model[f"{each}factors"].owner.inputs)),
+        ]
+
+    def has_own_priors(prefix: str) -> bool:
+        scales = {f"{prefix}scale", f"{prefix}factor_scales"} & shapes.keys()
+        return bool(scales) and all(f"{name}_log_median" in model for name in scales)
+
     return [
-        FactorMoves(prefix, model, shapes)
+        FactorMoves(with_nugget(prefix), model, shapes)
         for prefix in prefixes
-        if {"coefficients", f"{prefix}loadings", f"{prefix}scale"} <= shapes.keys()
-        and all(
-            f"{name}_log_median" in model
-            for name in {f"{prefix}scale", f"{prefix}factor_scales"} & shapes.keys()
-        )
+        if {"coefficients", f"{prefix}loadings"} <= shapes.keys()
+        and all(map(has_own_priors, with_nugget(prefix)))
         and (f"{prefix}position" in shapes or f"{prefix}table" not in model)
     ]
 
 
 class FactorMoves:
-    """The moves of the effect whose variables' names begin with `prefix`."""
+    """The moves of the effect whose variables' names begin with the first prefix, with any nugget's."""
 
-    def __init__(self, prefix: str, model: pm.Model, shapes: Mapping[str, tuple[int, ...]]) -> None:
-        def datum(part: str) -> np.ndarray:
-            return model[prefix + part].get_value()
+    def __init__(self, prefixes: list[str], model: pm.Model, shapes: Mapping[str, tuple[int, ...]]) -> None:
+        prefix, *nugget = self._prefixes = prefixes
 
-        self._prefix, self._fields = prefix, f"{prefix}table" in model
+        def datum(part: str, of: str = prefix) -> np.ndarray:
+            return model[of + part].get_value()
+
+        def prior(part: str, of: str) -> np.ndarray:
+            return np.transpose(
+                np.broadcast_arrays(datum(f"{part}_log_median", of), datum(f"{part}_log_sd", of))
+            )
+
+        self._fields = f"{prefix}table" in model
         (count, units), (_, n_species) = shapes[f"{prefix}factors"], shapes[f"{prefix}loadings"]
-        self._sizes, own = (units, n_species), np.arange(units, dtype=np.uint32)[None]
-        self._moves = min(_MOVES_PER_FACTOR * count, _MOST_MOVES)
-        scales = ["factor_scales", "scale"] if f"{prefix}factor_scales" in shapes else ["scale"]
-        self._scale_prior = np.vstack(
-            [
-                np.transpose(np.broadcast_arrays(datum(f"{each}_log_median"), datum(f"{each}_log_sd")))
-                for each in scales
-            ]
+        self._sizes = units, n_species, shapes[f"{nugget[0]}factors"][1] if nugget else 0
+        self._moves, own = (
+            min(_MOVES_PER_FACTOR * count, _MOST_MOVES),
+            np.arange(units, dtype=np.uint32)[None],
         )
+        scales = ["factor_scales", "scale"] if f"{prefix}factor_scales" in shapes else ["scale"]
+        self._scale_priors = np.array([np.vstack([prior(part, of) for part in scales]) for of in prefixes])
         if not self._fields:
             self._weights, self._neighbours, self._moves = np.ones((1, 1, units)), own, self._moves // 2
             self._to_series: np.ndarray = np.ones((1, 1))
@@ -76,26 +94,45 @@ class FactorMoves:
 
         Returns the proposal's log odds against its reverse, and the share of its moves that were accepted.
         """
-        factors, loadings, scale = (values[self._prefix + part] for part in ("factors", "loadings", "scale"))
-        position = values[f"{self._prefix}position"] if self._fields else np.full(len(factors), 0.5)
-        relative = loadings / values.get(f"{self._prefix}species_scales", 1.0)
+        prefix, *nugget = self._prefixes
+        factors, loadings = values[f"{prefix}factors"], values[f"{prefix}loadings"]
+        position = values[f"{prefix}position"] if self._fields else np.full(len(factors), 0.5)
+        scales = np.array([values[f"{each}scale"] for each in self._prefixes])
+        multiples = np.array(
+            [values.get(f"{each}factor_scales", np.ones(len(factors))) for each in self._prefixes]
+        )
+        ratio = _nugget_ratio(multiples, scales)
+        nuggets = [ratio * values[f"{each}factors"] for each in nugget]
+        sized = [loadings / values.get(f"{prefix}species_scales", 1.0), *nuggets]
         sums = factor_metropolis.products(factors, self._weights, self._neighbours)
-        mix, undo, scale[...], change, accepted = factor_metropolis.run(
+        mix, undo, change, accepted = factor_metropolis.run(
             self._to_series @ np.concatenate([sums.reshape(len(sums), -1), self._log_sd], axis=1),
-            (relative @ relative.T).ravel(),
+            np.array([(each @ each.T).ravel() for each in sized]),
             position,
-            values.get(f"{self._prefix}factor_scales", np.ones(len(factors))),
-            float(scale),
+            multiples,
+            scales,
             self._sizes,
-            self._scale_prior,
+            self._scale_priors,
             self._range_prior,
             rng.random((self._moves, 5)),
             rng.standard_normal(self._moves),
         )
         factors[...], loadings[...] = mix[:, :-1] @ factors + mix[:, -1:], undo @ loadings
         values["coefficients"][0] -= mix[:, -1] @ loadings
-        if (changes := values.get(f"{self._prefix}changes")) is not None:
+        for each, scale, own in zip(self._prefixes, scales, multiples, strict=True):
+            values[f"{each}scale"][...], values.get(f"{each}factor_scales", own)[...] = scale, own
+        for each, scaled in zip(nugget, nuggets, strict=True):
+            new_ratio = _nugget_ratio(multiples, scales)
+            values[f"{each}factors"][...] = mix[:, :-1] / new_ratio @ scaled
+            change += scaled.shape[1] * np.log(new_ratio / ratio).sum()
+        if (changes := values.get(f"{prefix}changes")) is not None:
             # The loadings' changes with each term go the same way, which has a Jacobian of its own.
             changes[...] = (undo @ changes.reshape(-1, *loadings.shape)).reshape(changes.shape)
             change -= changes.size / len(undo) * np.linalg.slogdet(undo)[1]
         return change, accepted / self._moves
+
+
+def _nugget_ratio(multiples: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    """(factor, 1): the scale of each factor's nugget over that of its field. Without one, it is 1."""
+    own = scales[:, None] * multiples / np.sqrt((multiples**2).mean(1, keepdims=True))
+    return (own[-1] / own[0])[:, None]

@@ -16,12 +16,16 @@ from jsdm.sampling.density import Density
 PYTHON = {"mode": AS_WRITTEN}
 
 
-@pytest.fixture(scope="module")
-def model():
+@pytest.fixture(scope="module", params=[{"factors": 1}, {"nugget": True}], ids=["separate", "nugget"])
+def model(request):
     survey = small_survey(12, 4)
     sites = survey.sites.copy()
     sites.loc["s1", ["x", "y"]] = sites.loc["s0", ["x", "y"]]
-    effects = [jsdm.Spatial(2, neighbours=10), jsdm.Patches(3), jsdm.Local(1, own_factors=[("sp2", "sp0")])]
+    effects = [
+        jsdm.Spatial(2, neighbours=10),
+        jsdm.Patches(3),
+        jsdm.Local(**request.param, own_factors=[("sp2", "sp0")]),
+    ]
     return jsdm.Model(
         jsdm.Survey(survey.occurrences, sites, coords=("x", "y")), "~ elevation + rain", effects
     )
@@ -95,11 +99,12 @@ def test_prior_predictive_draws_follow_the_priors(model):
     multiples = prior["spatial_factor_scales"]
     scales = prior["spatial_scale"] * multiples / np.sqrt((multiples**2).mean("spatial_factor"))
     standard = {
-        "factors' multiples": np.log(multiples) / 0.5 - np.linspace(1, -1, multiples.shape[-1]),
+        "factors' multiples": np.log(multiples) / 0.7 - np.linspace(1, -1, multiples.shape[-1]),
         "intercepts": departures.sel(term="Intercept"),
         "slopes": np.arcsinh(departures.sel(term="rain") * np.sqrt(np.expm1(2 * 0.7**2) / 2)) / 0.7,
         "loadings": prior["spatial_loadings"] / (scales * prior["spatial_species_scales"]),
-        "multiples": (np.log(prior["local_species_scales"]) + 0.6**2) / 0.6,
+        "multiples": (np.log(prior["spatial_species_scales"]) + 0.6**2) / 0.6,
+        "local factors": prior["local_factors"],
         "fields": prior["spatial_factors"],
     }
     for name, values in standard.items():

@@ -43,7 +43,7 @@ def test_guilds_are_found_whole_and_pairs_beside_shared_factors():
 @pytest.mark.parametrize("case", ["none", "a_few_patchy", "all_patchy"])
 def test_independent_species_seldom_get_a_factor(case):
     found = [local_of(made(case, seed)) for seed in range(20)]
-    assert {local.factors for local in found} == {3}
+    assert {local.factors for local in found} == {5 + 3}
     assert sum(bool(local.own_factors) for local in found) <= 3  # at 2%, more has a chance of 0.0006
 
 
@@ -55,7 +55,7 @@ def test_rare_species_that_met_by_chance_get_no_factor():
 
 def test_the_number_of_factors_follows_the_records_unless_it_is_stated():
     community = made("many_factors")
-    assert local_of(community).factors in (9, 10)
+    assert local_of(community, [jsdm.Local()]).factors in (9, 10)
     assert local_of(community, [jsdm.Local(2)]).factors == 2
     assert "the records chose the number" in repr(jsdm.Model(community.survey, "~ wet"))
     assert "the records chose the number" not in repr(jsdm.Model(community.survey, "~ wet", [jsdm.Local(2)]))
@@ -64,9 +64,40 @@ def test_the_number_of_factors_follows_the_records_unless_it_is_stated():
 def test_spatial_factors_are_counted_as_spatial():
     rng = np.random.default_rng(0)
     community = surveyed(rng, np.eye(80), 600, patchy=80, spatial_share=0.7, fields=dense(rng, 80, 9))
-    spatial, _, local = jsdm.Model(community.survey, "~ wet").specification.effects
+    effects = [jsdm.Spatial(), jsdm.Patches(), jsdm.Local(nugget=False)]
+    spatial, _, local = jsdm.Model(community.survey, "~ wet", effects).specification.effects
     assert 6 <= spatial.factors <= 10
     assert local.factors == 3
+
+
+@pytest.mark.parametrize(
+    ("effects", "options", "expected"),
+    [
+        ([jsdm.Spatial(), jsdm.Local()], {}, (4, 4, True)),
+        ([jsdm.Local(), jsdm.Spatial()], {}, (4, 4, True)),
+        ([jsdm.Spatial(2), jsdm.Local(nugget=True)], {}, (2, 2, True)),
+        ([jsdm.Spatial(2), jsdm.Local()], {}, (2, 1, None)),
+        ([jsdm.Spatial(), jsdm.Local(2)], {}, (3, 2, None)),
+        ([jsdm.Spatial(species_spread=0), jsdm.Local()], {}, (3, 1, None)),
+        ([jsdm.Spatial(), jsdm.Local()], {"association_formula": "~ rain"}, (3, 1, None)),
+    ],
+)
+def test_local_factors_are_nuggets_unless_something_stated_rules_it_out(effects, options, expected):
+    def chosen(effects):
+        found = {
+            x.name: x for x in jsdm.Model(small_survey(), "~ 1", effects, **options).specification.effects
+        }
+        return (found["spatial"].factors, found["local"].factors, found["local"].nugget), found.values()
+
+    first, filled = chosen(effects)
+    assert first == expected
+    assert chosen([effect.unfitted() for effect in filled])[0] == expected
+
+
+@pytest.mark.parametrize("others", [[], [jsdm.Spatial(3)], [jsdm.Spatial(factor_spread=0)]])
+def test_nuggets_need_a_spatial_effect_that_suits_them(others):
+    with pytest.raises(jsdm.InputError, match=r"nugget=True\) needs a Spatial effect with the same factors"):
+        jsdm.Model(small_survey(), "~ 1", [*others, jsdm.Local(2, nugget=True)])
 
 
 def test_a_pair_that_shares_only_a_field_gets_no_local_factor():

@@ -152,6 +152,10 @@ class Effect(ABC):
     def build(self, survey: Survey, arrays: xr.Dataset, add: "EffectVariables") -> "Contribution":
         """Add its variables to the PyMC model, and return what one of `add`'s methods gives."""
 
+    def completed(self, draws: xr.Dataset) -> xr.Dataset:
+        """The draws of the model's free variables, with any of its own that follow from them."""
+        return draws
+
     def identified(self, draws: xr.Dataset) -> xr.Dataset:
         """From the draws of the model's variables, those of its own that the data can identify."""
         return draws[[self.label("scale")]]
@@ -184,6 +188,11 @@ class FactorEffect(Effect):
     def can_change(self) -> bool:
         return self.shared
 
+    @property
+    def nugget_of(self) -> str | None:
+        """The name of any effect whose loadings its own are multiples of."""
+        return None
+
     def share_of(self, structure: "Structure") -> int:
         return self.factors or 0
 
@@ -195,6 +204,12 @@ class FactorEffect(Effect):
 
     def _default_factors(self, survey: Survey) -> int:
         return min(-(-survey.occurrences.shape[1] // self.species_per_factor), self.most_factors)
+
+    def factor_scales(self, draws: xr.Dataset) -> xr.DataArray:
+        """The standard deviation of each factor's loadings, before the species' own multiples."""
+        if (multiples := draws.get(self.label("factor_scales"))) is None:
+            return draws[self.label("scale")]
+        return draws[self.label("scale")] * multiples / (multiples**2).mean(self.label("factor")) ** 0.5
 
     def describe(self) -> list[str]:
         scales, spread = describe_scales(self.scale, self.species_spread), self.factor_spread

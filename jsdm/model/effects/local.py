@@ -12,6 +12,7 @@ import xarray as xr
 from jsdm.errors import InputError, listed, require_known
 from jsdm.model.effects.base import ChosenFromRecords, Effect, FactorEffect
 from jsdm.model.effects.fitted import FittedEffect, Known, Rows
+from jsdm.model.effects.spatial import Spatial
 from jsdm.model.own_factors import STRENGTH_SD, Members
 from jsdm.model.priors import SPECIES_SPREAD
 from jsdm.model.structure import Structure
@@ -35,6 +36,11 @@ class Local(ChosenFromRecords, FactorEffect):
     own_factors : list of lists of str, optional
         Lone pairs and guilds of species, each to have a factor of its own. By default those whose association
         stands out in the records. Name a pair that you set out to study, and it is not shrunk however weak.
+    nugget : bool, optional
+        Whether its factors are the nuggets of `Spatial`'s. Each factor then has a part that neighbours share
+        and a part that they do not, with the same loadings but for their scale. By default they are, unless
+        either effect states `factors`, their spreads differ or associations change. Otherwise each effect has
+        loadings of its own, and chains can be slow to move a pattern from one to the other.
     scale : float
         The prior median of the loadings' standard deviation.
     species_spread : float
@@ -48,7 +54,7 @@ class Local(ChosenFromRecords, FactorEffect):
     ------
     InputError
         If a setting is out of range, or a set in `own_factors` is not two or more different species. From
-        `Model`, if one of those is unknown.
+        `Model`, if one of those is unknown, or `nugget=True` does not suit the other effects.
 
     Examples
     --------
@@ -58,6 +64,7 @@ class Local(ChosenFromRecords, FactorEffect):
     factors: int | None = None
     _: KW_ONLY
     own_factors: Sequence[Sequence[str]] | None = None
+    nugget: bool | None = None
     scale: float = 0.5
     species_spread: float = SPECIES_SPREAD
 
@@ -71,6 +78,8 @@ class Local(ChosenFromRecords, FactorEffect):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if not isinstance(self.nugget, bool | None):
+            raise InputError(f"nugget= is True or False, not {self.nugget!r}.")
         if self.own_factors is None:
             return
         given = self.own_factors if isinstance(self.own_factors, Iterable) else [self.own_factors]
@@ -100,7 +109,13 @@ class Local(ChosenFromRecords, FactorEffect):
         return self.own_factors or ()
 
     def method_phrase(self) -> str:
-        return f"{counted(self.factors or 0, 'latent factor')} that varied independently from site to site"
+        factors = f"{counted(self.factors or 0, 'latent factor')} that varied independently from site to site"
+        return factors + (
+            ", as the nuggets of the spatial ones, with proportional loadings" if self.nugget else ""
+        )
+
+    def enlarged(self, more: int) -> dict[str, int]:
+        return super().enlarged(more) | ({"nugget": True} if self.nugget else {})
 
     def method_notes(self) -> list[str]:
         searched = "own_factors" in self.chosen
@@ -119,6 +134,10 @@ class Local(ChosenFromRecords, FactorEffect):
     def describe(self) -> list[str]:
         lines = ["the records chose the number of factors"] if "factors" in self.chosen else []
         lines += ["factors ~ Normal(0, 1), at each site", *super().describe()]
+        if self.nugget:
+            lines.append(
+                "each is the nugget of a spatial factor, whose loadings it shares but for their scale"
+            )
         source = "the records chose" if "own_factors" in self.chosen else "stated"
         if self.own_factors:
             lines.append(
@@ -132,9 +151,25 @@ class Local(ChosenFromRecords, FactorEffect):
             lines.append("no lone pair or guild stands out in the records")
         return lines
 
+    @property
+    def nugget_of(self) -> str | None:
+        return Spatial().name if self.nugget else None
+
+    def completed(self, draws: xr.Dataset) -> xr.Dataset:
+        if not self.nugget or self.label("loadings") in draws:
+            return draws
+        spatial = Spatial()
+        standard = draws[spatial.label("loadings")] / spatial.factor_scales(draws)
+        standard = standard.rename({spatial.label("factor"): self.label("factor")})
+        return draws.assign({self.label("loadings"): standard * self.factor_scales(draws)})
+
     def build(self, survey: Survey, arrays: xr.Dataset, add: "EffectVariables") -> "Contribution":
-        shared = add.independent_factors(
-            self.factors or 0, self.scale, self.species_spread, self.factor_spread
+        shared = (
+            add.no_factors()
+            if self.nugget
+            else add.independent_factors(
+                self.factors or 0, self.scale, self.species_spread, self.factor_spread
+            )
         )
         if not self.own_factors:
             return shared
@@ -142,6 +177,35 @@ class Local(ChosenFromRecords, FactorEffect):
 
     def fitted(self, survey: Survey, arrays: xr.Dataset, draws: xr.Dataset) -> FittedEffect:
         return _FittedLocal(self, survey, arrays, draws)
+
+
+def with_nuggets(effects: tuple[Effect, ...], *, changing: bool) -> tuple[Effect, ...]:
+    """The effects, with `Local`'s factors made the nuggets of `Spatial`'s if they are to be."""
+    local, spatial = (next((x for x in effects if type(x) is kind), None) for kind in (Local, Spatial))
+    if not isinstance(local, Local) or local.nugget is False:
+        return effects
+    stated = {
+        x.factors for x in (local, spatial) if isinstance(x, Local | Spatial) and "factors" not in x.chosen
+    }
+    if (
+        not isinstance(spatial, Spatial)
+        or changing
+        or len(stated) > bool(local.nugget)
+        or (spatial.species_spread, spatial.factor_spread) != (local.species_spread, local.factor_spread)
+    ):
+        if local.nugget:
+            raise InputError(
+                "Local(nugget=True) needs a Spatial effect with the same factors, species_spread and "
+                "factor_spread, and a model without association_formula=."
+            )
+        return effects
+    count = stated.pop() if stated else (local.factors or 0) + (spatial.factors or 0)
+    chosen = local.chosen if local.nugget else (*local.chosen, "nugget")
+    tied: dict[Effect, Effect] = {
+        local: replace(local, factors=count, nugget=True, chosen=chosen),
+        spatial: replace(spatial, factors=count),
+    }
+    return tuple(tied.get(effect, effect) for effect in effects)
 
 
 class _FittedLocal(FittedEffect):
