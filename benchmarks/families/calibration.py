@@ -29,10 +29,10 @@ def standardised(values):
     return (values - values.mean()) / values.std()
 
 
-def pooled(rng, centre, centre_sd, spread):
+def pooled(rng, count, centre, centre_sd, spread):
     """Each species' value, their mean and their spread."""
     mean, sd = rng.normal(centre, centre_sd), rng.lognormal(np.log(spread), 0.5)
-    return rng.normal(mean, sd, SPECIES), mean, sd
+    return rng.normal(mean, sd, count), mean, sd
 
 
 def latent_values(rng, rain):
@@ -50,12 +50,13 @@ def latent_values(rng, rain):
 
 def recorded(rng, name, z, sites, visits):
     """The records, and by each of the family's variables its first true value."""
+    count = z.shape[1]
     if name == "classes":
-        own = [pooled(rng, np.log(2 / 3), 1, 0.3) for _ in range(2)]
+        own = [pooled(rng, count, np.log(2 / 3), 1, 0.3) for _ in range(2)]
         cuts = np.exp([own[0][0], own[1][0]]).cumsum(0)
         return (z > 0) * 1 + (z > cuts[0]) + (z > cuts[1]), {"log_class_width": own[0]}
     if name == "detections":
-        intercepts, slopes = pooled(rng, 0, 1, 0.5), pooled(rng, 0, 0.5, 0.2)
+        intercepts, slopes = pooled(rng, count, 0, 1, 0.5), pooled(rng, count, 0, 0.5, 0.2)
         luck = rng.lognormal(np.log(0.25), 0.6)
         probit = intercepts[0] + np.outer(visits["wind"], slopes[0]) + rng.normal(0, luck, (len(visits), 1))
         seen = (z > 0).repeat(VISITS, axis=0) & (probit + rng.normal(size=probit.shape) > 0)
@@ -63,7 +64,7 @@ def recorded(rng, name, z, sites, visits):
     priors = {"counts": [(0, 0.7, 0.3), (np.log(0.3), 0.6, 0.3)]}
     priors["amounts"] = [(np.log(2), 1, 0.5), (np.log(0.5), 0.6, 0.3)]
     own = {
-        f"log_{name[:-1]}_{part}": pooled(rng, *x)
+        f"log_{name[:-1]}_{part}": pooled(rng, count, *x)
         for part, x in zip(("scale", "power"), priors[name], strict=True)
     }
     scale, power = (np.exp(each[0]) for each in own.values())

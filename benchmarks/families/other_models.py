@@ -5,6 +5,7 @@ usage: python -m benchmarks.families.other_models SEEDS [CASE...]
 Fifteen species at 200 sites, in three groups: two that load on a factor each, with mixed signs, and one that
 is independent. A sign is given where a 95% interval leaves out 0, and is false if the truth is 0 or opposite.
 "shrubs" has independent species that shrubs and bad mornings only hide. Chains are 2 × 250.
+Detection is also set beside a fit of the true presences, which no survey has.
 """
 
 import sys
@@ -23,7 +24,7 @@ CASES = {"negative binomial": "counts", "beta cover": "amounts", "logistic detec
 
 
 def community(case, rng):
-    """A survey, the true loadings, each site's true occupancy, and the true slopes."""
+    """A survey, and the truth: loadings, each site's occupancy, slopes, and any presences behind visits."""
     sites, loadings = pd.DataFrame({"shrubs": rng.normal(size=SITES)}), np.zeros((SPECIES, 2))
     slopes = np.zeros(SPECIES)
     if case != "shrubs":
@@ -31,7 +32,7 @@ def community(case, rng):
         slopes = rng.normal(0, 0.5, SPECIES)
     mean = rng.normal(0, 0.6, SPECIES) + np.outer(sites["shrubs"], slopes)
     shared, size = rng.normal(size=(SITES, 2)) @ loadings.T, np.linalg.norm(loadings, axis=1)
-    spread, visits = mean[..., None] + size[:, None] * NODES, None
+    spread, visits, present = mean[..., None] + size[:, None] * NODES, None, None
     if case == "negative binomial":
         k = rng.uniform(0.7, 4, SPECIES)
         records = rng.negative_binomial(k, k / (k + np.exp(0.5 + mean + shared)))
@@ -51,14 +52,14 @@ def community(case, rng):
         records = present.repeat(VISITS, axis=0) * (rng.random(logit.shape) < expit(logit)) * 1
     table = pd.DataFrame(records, sites.index if visits is None else visits.index).add_prefix("sp")
     survey = jsdm.Survey(table, sites, visits=visits, species=list(table))
-    return survey, loadings, chance @ WEIGHTS / WEIGHTS.sum(), slopes
+    return survey, loadings, chance @ WEIGHTS / WEIGHTS.sum(), slopes, present
 
 
 def signs(summary):
     return (summary.sel(stat="lower") > 0).to_numpy() * 1 - (summary.sel(stat="upper") < 0).to_numpy()
 
 
-def scored(survey, family, loadings, occupancy, slopes, seed):
+def scored(survey, family, loadings, occupancy, slopes, present, seed):
     fit = jsdm.Model(survey, "~ shrubs", family=family).fit(
         seed=seed, chains=2, draws=250, cores=1, progress=False
     )
@@ -66,6 +67,10 @@ def scored(survey, family, loadings, occupancy, slopes, seed):
     given, true = signs(jsdm.correlations(fit))[pairs], np.sign(loadings @ loadings.T)[pairs]
     found, effects = jsdm.predict(fit, progress=False), signs(jsdm.coefficients(fit).sel(term="shrubs"))
     lower, mean, upper = (found.sel(stat=stat).to_numpy() for stat in ("lower", "mean", "upper"))
+    held = np.nan
+    if isinstance(family, jsdm.Detections):
+        low, high = jsdm.detection(fit, progress=False)["occupancy"].sel(stat=["lower", "upper"]).T
+        held = float(((low <= present.mean(0)) & (present.mean(0) <= high)).mean())
     return {
         "true pairs": (true != 0).sum(),
         "signs": (given != 0).sum(),
@@ -74,6 +79,7 @@ def scored(survey, family, loadings, occupancy, slopes, seed):
         "occupancy bias": (mean - occupancy).mean(),
         "occupancy error": np.abs(mean - occupancy).mean(),
         "occupancy covered": ((lower < occupancy) & (occupancy < upper)).mean(),
+        "occupancy of the survey covered": held,
     }
 
 
@@ -86,6 +92,11 @@ if __name__ == "__main__":
             own = CASES[case] or jsdm.Detections("~ wind + shrubs")
             for name, family in {"own family": own, "presence": "presence"}.items():
                 rows[case, name, seed] = scored(survey, family, *truth, seed)
+            if truth[-1] is not None:
+                known = jsdm.Survey(pd.DataFrame(truth[-1] * 1, *survey.occurrences.axes), survey.sites)
+                rows[case, "true presences", seed] = scored(known, "presence", *truth, seed)
     table = pd.DataFrame(rows).T.groupby(level=[0, 1], sort=False)
     how = {name: "mean" if name.startswith("occupancy") else "sum" for name in table.obj}
-    print(table.agg(how).to_string(float_format="%.3g"))
+    print(
+        table.agg(how).assign(covered_error=table["occupancy covered"].sem()).to_string(float_format="%.3g")
+    )

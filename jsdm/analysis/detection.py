@@ -15,16 +15,17 @@ from jsdm.model.effects.fitted import by_draw
 from jsdm.numerics.normal import normal_cdf, normal_log_cdf
 from jsdm.posterior.batches import batches, in_batches
 from jsdm.posterior.fit import Fit, require_fit
-from jsdm.posterior.labelling import Labeller
+from jsdm.posterior.labelling import Labeller, grid_coordinates, survey_coordinate
 from jsdm.posterior.latent import Latent
 from jsdm.posterior.summary import CI_PROB
 from jsdm.survey import read_table
+from jsdm.survey.grid import Grid
 from jsdm.survey.reading.doubts import through_read_table
 
 _VALUES = 2**21  # of species × visits × draws, at once
-_FOUND = (
-    1 / 3
-)  # the least share of its sites at which a species must be detected, to tell misses from absences
+# The least share of its sites at which a species must be detected, to tell misses from absences.
+_FOUND = 1 / 3
+_MOST_STEPS, _SURE_ENOUGH = 50, 1e-3  # of Newton's method, and the error that it leaves in a log chance
 _JUDGED = 25  # draws of each chain
 
 
@@ -63,13 +64,15 @@ def detection(
             `conditions`, this and the next are over (species, visit, stat).
         visits_needed (species, stat)
             How many visits would find it with the probability `sure`. If so many fail at a site that was as
-            likely as not to hold it, its absence is at least that sure.
+            likely as not to hold it, its absence is at least that sure. Without `conditions` it is for one of
+            the surveyed sites at random, with visits like its own, so sites that hide the species raise it.
+        site_detection (site, species)
+            The chance that each surveyed site's visits would find it, if it were there.
         present (site, species)
-            The chance that it was present at each surveyed site, given all the records: 1 where it was
-            detected.
+            The chance that it was present there, given all the records: 1 where it was detected.
         occupancy (species, stat)
-            The mean of that over the sites at which it was looked for. `detected` is the share that found it.
-            The interval is of this expected share, and leaves out the chance in which sites those are.
+            The share of the sites at which it was looked for that held it, with each draw's misses simulated
+            from a fixed seed. `detected` is the share that found it.
         separable (species)
             False where the data cannot tell misses from absences, which a notice also says.
 
@@ -97,26 +100,50 @@ def detection(
     if conditions is not None:
         table = _conditions(conditions, family.covariates(fit.survey))
         axes["visit"], terms = table.index, family.design.transform(table)
+    made = np.diff(starts := visit_starts(fit.survey))
     sizes = {name: len(labels) for name, labels in axes.items()}
     chances, needed = (labeller.empty(sizes, "Give fewer conditions.") for _ in range(2))
     for some in batches(len(chances), max(1, _VALUES // (len(terms) * latent.n_draws))):
         means = family.means({name: each[:, some] for name, each in values.items()}, terms)
         each = normal_cdf(means / np.sqrt(1 + luck_scale(values) ** 2))
-        each = each.mean(1) if conditions is None else each
-        visits = np.ceil(np.log1p(-sure) / np.log1p(-each.clip(1e-12, 1 - 1e-12)))
+        if conditions is None:
+            at_sites = histories.by_site(each, starts)[:, made > 0] / made[made > 0, None]
+            each, visits = each.mean(1), _visits_needed(at_sites, sure)
+        else:
+            visits = _visits_needed(each[:, :, None], sure)
         chances[some], needed[some] = labeller.reduce(each), labeller.reduce(visits)
 
-    present, occupancy = _present(fit, family, latent, progress)
+    site_detection, present, occupancy = _at_sites(fit, family, latent, progress)
     species, records = {"species": latent.species}, fit.survey.occurrences
+    grid = Grid.read(None, fit.survey)
+    attrs = {"kind": "fitted values"} | ({"crs": grid.crs} if grid.crs else {})
     found = {
         "detection": labeller.label(chances, "detection", axes),
         "visits_needed": labeller.label(needed, "visits_needed", axes, sure=sure),
         "occupancy": labeller.label(labeller.reduce(occupancy), "occupancy", species),
         "detected": ("species", records.mean().to_numpy()),
-        "present": (("site", "species"), present),
+        "site_detection": (("site", "species"), site_detection, attrs),
+        "present": (("site", "species"), present, attrs),
         "separable": ("species", ~latent.species.isin(note_inseparable(fit))),
     }
-    return xr.Dataset(found, {"site": records.index.to_numpy()}, labeller.attrs)
+    coords = grid_coordinates(grid) | {
+        "survey": survey_coordinate(fit.survey, grid.axes, None, latent.species)
+    }
+    return xr.Dataset(found, coords, labeller.attrs)
+
+
+def _visits_needed(chances: np.ndarray, sure: float) -> np.ndarray:
+    """The visits needed at a random site, from each one's chance on a visit (..., site, draw)."""
+    logs, wanted = np.log1p(-chances.clip(1e-12, 1 - 1e-12)), np.log1p(-sure)
+    visits = wanted / logs.mean(-2)
+    # The log chance of missing it is convex in the visits, so from this start no step overshoots.
+    for _ in range(_MOST_STEPS):
+        missed = np.exp(logs * visits[..., None, :])
+        excess = np.log(missed.mean(-2)) - wanted
+        visits -= excess * missed.sum(-2) / (missed * logs).sum(-2)
+        if excess.max() < _SURE_ENOUGH:
+            break
+    return np.ceil(visits)
 
 
 def _conditions(source: Any, visits: pd.DataFrame) -> pd.DataFrame:
@@ -130,18 +157,15 @@ def _conditions(source: Any, visits: pd.DataFrame) -> pd.DataFrame:
     return table.assign(**{name: value for name, value in usual.items() if name not in table})
 
 
-def _present(fit: Fit, family: Detections, latent: Latent, progress: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The chance of presence (site, species), and its mean over the surveyed sites (species, draw)."""
+def _at_sites(fit: Fit, family: Detections, latent: Latent, progress: bool) -> tuple[np.ndarray, ...]:
+    """The chances (site, species) of detection and of presence, and the share occupied (species, draw)."""
     survey, rows, values = fit.survey, latent.rows(), family.values(fit.draws)
-    records, detections, starts = (
-        family.records(survey).T,
-        np.asarray(survey.detections).T,
-        visit_starts(survey),
-    )
+    records, detections = family.records(survey).T, np.asarray(survey.detections).T
+    starts = visit_starts(survey)
     luck = (
         by_draw(fit.draws["luck"], "visit", "luck_part")[:, 0] if family.luck else np.zeros((starts[-1], 1))
     )
-    present, total = np.empty(records.shape), np.zeros((len(records), latent.n_draws))
+    (found, present), total = np.empty((2, *records.shape)), np.zeros((len(records), latent.n_draws))
 
     def fill(sites: slice) -> None:
         own = starts[sites.start : sites.stop + 1]
@@ -151,13 +175,14 @@ def _present(fit: Fit, family: Detections, latent: Latent, progress: bool) -> tu
         chances = np.where(
             records[:, sites, None] > 0, 1, expit(normal_log_cdf(h) + missed - normal_log_cdf(-h))
         )
-        present[:, sites] = chances.mean(-1)
-        total[:] += (chances * ~np.isnan(records[:, sites, None])).sum(1)
+        found[:, sites], present[:, sites] = -np.expm1(missed).mean(-1), chances.mean(-1)
+        held = np.random.default_rng(sites.start).random(chances.shape) < chances
+        total[:] += (held & ~np.isnan(records[:, sites, None])).sum(1)
 
     size = max(1, _VALUES * len(rows) // (detections.size * latent.n_draws))
     in_batches(fill, len(rows), size, "Finding misses", unit="site", cores=1, progress=progress)
     with np.errstate(invalid="ignore"):
-        return present.T, total / (~np.isnan(records)).sum(1, keepdims=True)
+        return found.T, present.T, total / (~np.isnan(records)).sum(1, keepdims=True)
 
 
 def note_inseparable(fit: Fit) -> pd.Index:
@@ -166,12 +191,11 @@ def note_inseparable(fit: Fit) -> pd.Index:
     if not isinstance(family, Detections):
         return species[:0]
     records, values = family.records(survey), family.values(fit.thin(_JUDGED).draws)
-    shares, size = (
-        [],
-        max(1, _VALUES // (len(family.design.matrix) * len(species) * _JUDGED // len(records) + 1)),
-    )
-    for sites in batches(len(records), size):
-        shares.append(-np.expm1(family.parameters_of(values, survey.some_sites(sites))[1]).sum(1))
+    per_site = len(family.design.matrix) * len(species) * _JUDGED // len(records) + 1
+    shares = [
+        -np.expm1(family.parameters_of(values, survey.some_sites(sites))[1]).sum(1)
+        for sites in batches(len(records), max(1, _VALUES // per_site))
+    ]
     found = np.median(np.sum(shares, axis=0), axis=1) / np.maximum((~np.isnan(records)).sum(0), 1)
     faint, once = species[found < _FOUND], species[~(records > 1).any(0) & (found >= _FOUND)]
     reasons = [f"{listed(faint)} would be missed at over two thirds of the occupied sites"] * bool(len(faint))

@@ -8,11 +8,13 @@ import pandas as pd
 import xarray as xr
 
 from jsdm.analysis.observed import Observed, in_words, observed_records, observed_species
+from jsdm.model.effects.fitted import ALL
 from jsdm.numerics.normal import normal_cdf
 from jsdm.posterior.batches import batches, draw_batches
 from jsdm.posterior.block import Block
 from jsdm.posterior.community import Given, Species
 from jsdm.posterior.evaluation import Quantity, as_array, evaluate
+from jsdm.posterior.family_draws import FamilyDraws, effort_columns, part_of
 from jsdm.posterior.parameters import Source, without_covariates
 from jsdm.posterior.request import Options, Request
 from jsdm.posterior.summary import Arrays
@@ -46,7 +48,9 @@ def predict(
     observed : dict, DataFrame, Dataset or list of str, optional
         Presences (1), absences (0) or NaN of other species at the same sites, to condition on: one value for
         all sites, as in ``{"Aus bus": 1}``; a table or raster, matched by label; or the names of the grid's
-        columns that hold them. A species that is itself observed is conditioned on the others only.
+        columns that hold them. A species that is itself observed is conditioned on the others only. In a fit
+        of counts, classes or amounts, give those, or True for a presence in any amount. A count is for the
+        grid's effort, or else the usual one.
     summary : bool, default True
         False keeps every draw, over `chain` and `draw`.
     ci_prob : float, default 0.95
@@ -95,11 +99,15 @@ def predict(
 
     request = Request(fit, grid, given, [*wanted, *others], **options)
     records = observed_records(observed, others, request.grid, request.latent)
-    request.columns |= {("observed", name): values for name, values in records.items()}
-    draws = partial(_given_records, request.latent.species.get_indexer(others))
+    efforts = effort_columns(request.latent.community, request.grid, None, request.hold)
+    request.columns |= {
+        ("observed", str(at)): x for at, x in enumerate([*records.values(), *efforts.values()])
+    }
+    own = FamilyDraws(request.latent.community)
+    draws = partial(_given_records, request.latent.species.get_indexer(others), own, list(efforts))
     items = {"species": wanted.to_numpy(dtype=object)}
     quantity = Quantity(draws, items, at_once=None, held=2 * len(wanted) + len(others))
-    result = evaluate(request, quantity, "Predicting", observed=in_words(observed, others))
+    result = evaluate(request, quantity, "Predicting", observed=in_words(observed, others, own.family))
     return as_array(result, "probability")
 
 
@@ -113,12 +121,20 @@ def probability(species: pd.Index) -> Quantity:
 
 
 def _given_records(
-    observed: np.ndarray, block: Block, items: slice, *, records: np.ndarray, **_: Any
+    observed: np.ndarray,
+    own: FamilyDraws,
+    efforts: list[str],
+    block: Block,
+    items: slice,
+    *,
+    records: np.ndarray,
+    **_: Any,
 ) -> Arrays:
-    """Each species' probability, given the `records` of the other species at the positions `observed`."""
+    """Each species' probability, given `records`: of the species at `observed`, then of the `efforts`."""
     latent, targets = block.latent, np.arange(items.start, items.stop)
     of_all = np.full((len(block), len(latent.species)), np.nan)
-    of_all[:, observed] = records
+    of_all[:, observed] = records[:, : len(observed)]
+    given = [block.own_sd, *own.at(pd.DataFrame(records[:, len(observed) :], columns=efforts))]
     means = block.mean().transpose(1, 0, 2)
     means *= 1 / block.own_sd.transpose(1, 0, 2)
     found = np.empty((len(targets), len(block), latent.n_draws))
@@ -126,6 +142,9 @@ def _given_records(
         for rows in batches(len(block), len(block) if block.rows_alike else 1):
             mean, variance = means[rows, :, draws], block.uncertain_variance[rows, :, draws]
             loadings = block.in_own_units(rows.start, draws)
-            chances = latent.family.condition(mean, loadings, variance, of_all[rows], targets)
+            sd, *parameters = (each.transpose(1, 0, 2) for each in part_of(given, ALL, rows, draws))
+            chances = latent.family.condition(
+                mean, loadings, variance, of_all[rows], targets, sd, *parameters
+            )
             found[:, rows, draws] = chances.transpose(1, 0, 2)
     return {"probability": found}

@@ -1,7 +1,9 @@
-"""`jsdm map`: from a saved fit and a grid to odds-ratio maps."""
+"""`jsdm map`: from a saved fit and a grid to maps of pairs or of species."""
 
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from jsdm.posterior.fit import Fit
 
 _RASTERS, _FIGURES = (".tif", ".tiff", ".nc"), (".png", ".pdf", ".svg")
+_OF_VISITS = ("site_detection", "present")
 _OF_R = (".rds", ".rda", ".rdata")
 
 
@@ -30,13 +33,19 @@ def map(
     *,
     out: Annotated[
         list[Path],
-        Option(
-            help="A .png, .pdf, .svg, .tif, .nc or .csv file, or a folder for a PNG of each pair. Repeatable."
-        ),
+        Option(help="A .png, .pdf, .svg, .tif, .nc or .csv file, or a folder for a PNG of each. Repeatable."),
     ],
     pair: Annotated[list[str] | None, Option(metavar="A,B", help="Two species. Repeatable.")] = None,
     pairs: Annotated[Path | None, Option(help="A table with the columns species_a and species_b.")] = None,
     strongest: Annotated[int, Option(min=0, help="Map this many of the clearest associations.")] = 0,
+    species: Annotated[
+        list[str] | None, Option(help="A species to map, in place of pairs. Repeatable.")
+    ] = None,
+    of: Annotated[
+        Literal["probability", "abundance", "site_detection", "present"] | None,
+        Option(help="What to map of species: by default their probability. The last two need repeat visits."),
+    ] = None,
+    effort: Annotated[float | None, Option(help="The effort that an abundance is for.")] = None,
     given: Annotated[
         list[str] | None, Option(help="An effect to take as known, such as spatial. Repeatable.")
     ] = None,
@@ -49,7 +58,7 @@ def map(
     layer: Annotated[
         list[str] | None,
         Option(
-            help="What to write of each pair: main, all, or a name such as p11_mean. Repeatable. "
+            help="What to write of each: main, all, or a name such as p11_mean. Repeatable. "
             "By default main for a GeoTIFF, and otherwise all."
         ),
     ] = None,
@@ -59,43 +68,73 @@ def map(
     cores: Annotated[int | None, Option(help="By default, all.")] = None,
     reader: dict[str, Any],
 ) -> None:
-    """Map the odds ratios of pairs of species, as figures, rasters or a table."""
+    """Map the odds ratios of pairs, or single species, as figures, rasters or a table."""
     for path in out:
         require_output(path, ["", *_FIGURES, *_RASTERS, ".csv"], inputs=[fit, grid, pairs])
         refuse_saved_fit(path)
     chosen = [_two_names(text) for text in pair or []]
-    if not (chosen or pairs or strongest):
-        raise InputError(
-            "Say which pairs to map, with --pair 'Aus bus,Cus dus', --pairs FILE or --strongest 3."
-        )
+    _require_one_subject(bool(chosen or pairs or strongest), species, of, effort)
+    if of in _OF_VISITS and (grid or given or hold):
+        raise InputError(f"--of {of} is for the surveyed sites. Leave out the grid, --given and --hold.")
     import jsdm
     from jsdm.export.csv import write_csv
 
     fitted = _read_fit(fit, model)
     shared: dict[str, Any] = {"cores": cores}
     shared |= {} if ci_prob is None else {"ci_prob": ci_prob}
-    places, held = _read_grid(grid, band, reader), _held(hold or [], fitted)
+    places = _read_grid(grid, band, reader)
+    options: dict[str, Any] = shared | {"hold": _held(hold or [], fitted)}
     if pairs is not None:
         chosen += _read_pairs(pairs, fitted)
     if strongest:
         ranked = jsdm.pairs(fitted, given=given or (), **shared).head(strongest)
         chosen += zip(ranked["species_a"], ranked["species_b"], strict=True)
     if any(path.suffix.lower() in _FIGURES and not path.is_dir() for path in out):
-        _require_one_figure(len(set(chosen)))
-    surface = jsdm.odds_ratios(fitted, chosen, places, given=given or (), hold=held, **shared)
+        _require_one_figure(len(set(species or chosen)), "species" if species else "pairs")
+    if species:
+        surface: Any = _of_species(fitted, places, species, of, effort, given=given or "known", **options)
+    else:
+        surface = jsdm.odds_ratios(fitted, chosen, places, given=given or (), **options)
+    both = cache(partial(jsdm.joint_probabilities, fitted, chosen, places, **options))
 
-    both = None
     # Rasters first: they are what a grid can turn out not to suit.
     for path in sorted(out, key=lambda path: path.suffix.lower() not in _RASTERS):
         if path.suffix.lower() in _RASTERS:
             jsdm.write_raster(surface, path, layer or ("all" if path.suffix.lower() == ".nc" else "main"))
         elif path.suffix.lower() == ".csv":
             write_csv(jsdm.to_table(surface, layer or "all"), path)
+        elif species:
+            _draw(jsdm.plot.map, surface, path, ["species"], units=units)
         else:
-            if both is None:
-                both = jsdm.joint_probabilities(fitted, chosen, places, hold=held, **shared)
-            _draw(surface, both, path, units)
+            _draw(jsdm.plot.odds_ratio_map, surface, path, ["species_a", "species_b"], both(), units=units)
         say(f"Wrote {path}")
+
+
+def _require_one_subject(
+    pairs: bool, species: list[str] | None, of: str | None, effort: float | None
+) -> None:
+    if pairs and (species or of):
+        raise InputError("--species and --of map single species. Map pairs with a command of their own.")
+    if not (pairs or species):
+        raise InputError(
+            "Say which pairs to map, with --pair 'Aus bus,Cus dus', --pairs FILE or --strongest 3; or which "
+            "species, with --species 'Aus bus'."
+        )
+    if effort is not None and of != "abundance":
+        raise InputError("--effort goes with --of abundance. Presence is always for the usual effort.")
+
+
+def _of_species(
+    fit: "Fit", places: Any, species: list[str], of: str | None, effort: float | None, **options: Any
+) -> "xr.DataArray":
+    import jsdm
+
+    if of in _OF_VISITS:
+        require_known(species, fit.survey.occurrences.columns, "species")
+        return jsdm.detection(fit)[of].sel(species=list(dict.fromkeys(species)))
+    if of == "abundance":
+        return jsdm.abundance(fit, places, species=species, effort=effort, **options)
+    return jsdm.predict(fit, places, species=species, **options)
 
 
 def _read_fit(path: Path, model: str | None) -> "Fit":
@@ -112,11 +151,11 @@ def _read_fit(path: Path, model: str | None) -> "Fit":
     return fit
 
 
-def _require_one_figure(n_pairs: int) -> None:
+def _require_one_figure(count: int, what: str) -> None:
     from jsdm.plot.odds_ratio_maps import MOST_PAIRS
 
-    if n_pairs > MOST_PAIRS:
-        raise InputError(f"A figure holds {MOST_PAIRS} pairs, not {n_pairs:,}. Give a folder as --out.")
+    if count > MOST_PAIRS:
+        raise InputError(f"A figure holds {MOST_PAIRS} {what}, not {count:,}. Give a folder as --out.")
 
 
 def _two_names(text: str) -> tuple[str, str]:
@@ -174,16 +213,15 @@ def _held(settings: list[str], fit: "Fit") -> dict[str, Any]:
     return held
 
 
-def _draw(surface: "xr.Dataset", both: "xr.Dataset", path: Path, units: str | None) -> None:
-    """One figure of all the pairs in a file, or a figure of each in a folder."""
-    from jsdm.plot import odds_ratio_map
+def _draw(plot: Callable, surface: Any, path: Path, labels: list[str], *others: Any, **options: Any) -> None:
+    """One figure of all the pairs or species in a file, or one of each in a folder, named by `labels`."""
     from jsdm.progress import progress_bar
 
-    figures = {path: surface}
+    figures, (dim,) = {path: surface}, surface[labels[0]].dims
     if path.is_dir() or not path.suffix:
-        stems = file_stems(zip(surface["species_a"].data, surface["species_b"].data, strict=True))
-        figures = {path / f"{stem}.png": surface.isel(pair=[i]) for i, stem in enumerate(stems)}
+        stems = file_stems(zip(*(surface[name].data for name in labels), strict=True))
+        figures = {path / f"{stem}.png": surface.isel({dim: [i]}) for i, stem in enumerate(stems)}
     with progress_bar(len(figures), "Drawing", unit="figure") as bar:
         for file, part in figures.items():
-            save_plot(odds_ratio_map, part, both, path=file, units=units)
+            save_plot(plot, part, *others, path=file, **options)
             bar.update()

@@ -8,7 +8,7 @@ import xarray as xr
 from jsdm.errors import InputError
 from jsdm.posterior.confounding import WITH_FIELDS
 
-CONDITIONS = ("given", "observed", "hold", "kind", "effect", "standardised")
+CONDITIONS = ("given", "observed", "hold", "effort", "kind", "effect", "standardised")
 """The attributes without which two results of the same name cannot be told apart."""
 
 _MASK = "rarer_probability"  # It is given all that is known, whatever the rest of the result was.
@@ -58,7 +58,9 @@ def conditions(attrs: Mapping[str, Any]) -> str:
     if given := attrs.get("given"):
         parts.append("given covariates" if given == "none" else f"given covariates, {given}")
     parts += [
-        f"{word} {attrs[key]}" for key, word in (("observed", "observed:"), ("hold", "at")) if key in attrs
+        f"{word} {attrs[key]}"
+        for key, word in (("observed", "observed:"), ("hold", "at"), ("effort", "for"))
+        if key in attrs
     ]
     if attrs.get("kind") == "fitted values":
         parts.append("fitted values")

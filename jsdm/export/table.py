@@ -13,7 +13,7 @@ def to_table(result: xr.Dataset | xr.DataArray, layers: Layers = "all") -> pd.Da
 
     Each statistic is a column, such as `p11_mean`. The masked cells of a raster are left out. The last
     columns say what the values are conditional on: `given`, and where they apply `observed`, `hold`,
-    `kind` for differences from a baseline, a correlation's `effect` and whether coefficients are
+    `effort`, `kind` for differences from a baseline, a correlation's `effect` and whether coefficients are
     `standardised`. A variable that differs from the rest has its own, as in `p11_given`.
     `layers` chooses among the statistics, as for `write_raster`.
 

@@ -258,12 +258,15 @@ class Family(ABC):
         variances: np.ndarray,
         records: np.ndarray,
         targets: np.ndarray,
+        sd: np.ndarray,
+        *parameters: np.ndarray,
     ) -> np.ndarray:
         """The chance (row, target, draw) that each target species is present, given the others' records.
 
         `mean` is (row, species, draw) and `loadings` (species, factor, draw), both over each species' own
-        standard deviation. The factors have `variances` (row, factor, draw), and `records` (row, species) are
-        NaN where unknown. Unless a family replaces this, only a record's presence or absence is used.
+        `sd`, which broadcasts against `mean` as the parameters do. The factors have `variances` (row, factor,
+        draw). `records` (row, species) are NaN where unknown, and infinite for a presence with no amount.
+        Unless a family replaces this, only a record's presence or absence is used.
         """
         return conditioning.condition(mean, loadings, variances, conditioning.signs(records), targets)
 

@@ -30,6 +30,9 @@ from jsdm.numerics.lanes import LANES, aligned_zeros, load, padded, store, zeros
 from jsdm.numerics.normal import Floats, log_cdf, scaled_tail
 from jsdm.numerics.simd import align_stack, exp, log, step
 
+BOUNDED = 2.0
+"""In place of a sign, for a record that bounds z on both sides."""
+
 _MOST_SWEEPS = 100
 _MOST_CORRECTED = 16  # With more records than this, each of the rest adds little skewness.
 _TOLERANCE = 1e-2  # The last sweep's largest move, in standard deviations. What it leaves is far smaller.
@@ -143,7 +146,13 @@ def _finish(own: Floats, corrections: int, odds: Floats, total: Floats) -> None:
 
 @compiled
 def _propagate(
-    prior: Floats, loadings: Floats, records: Floats, centre: Floats, spread: Floats, state: Floats
+    prior: Floats,
+    loadings: Floats,
+    records: Floats,
+    bounds: Floats,
+    centre: Floats,
+    spread: Floats,
+    state: Floats,
 ) -> None:
     """Fit every record's Gaussian term, leaving the factors' distribution in `centre` and `spread`."""
     n_factors, n_draws = centre.shape
@@ -154,7 +163,10 @@ def _propagate(
         for i in range(records.size):
             if records[i] != 0.0:
                 project(prior[i], loadings[i], centre, spread, link, state[i])
-                match(records[i], None, state[i], move, work)
+                if bounds.size:
+                    match(1.0, bounds[i], state[i], move, work)
+                else:
+                    match(records[i], None, state[i], move, work)
                 absorb(move, link, centre, spread)
                 for d in range(n_draws):
                     shift, widen, variance = move[SHIFT, d], move[WIDEN, d], state[i, VARIANCE, d]
@@ -171,8 +183,9 @@ def _least_gaussian(records: Floats, state: Floats, chosen: NDArray[np.intp]) ->
     """Fill `chosen` with the records whose true terms skew the factors most, and count them."""
     skew = np.zeros(records.size)
     for i in range(records.size):
-        skew[i] = -1.0 if records[i] == 0.0 else 0.0
-        for d in range(state.shape[2]):
+        corrected = abs(records[i]) == 1.0
+        skew[i] = 0.0 if corrected else -1.0
+        for d in range(state.shape[2] if corrected else 0):
             skew[i] += state[i, VARIANCE, d] * math.sqrt(state[i, VARIANCE, d]) * state[i, PRECISION, d]
     for count in range(chosen.size):
         best, most = -1, -1.0
@@ -185,22 +198,45 @@ def _least_gaussian(records: Floats, state: Floats, chosen: NDArray[np.intp]) ->
     return chosen.size
 
 
+@compiled
+def _from_threshold(record: float, bounds: Floats, own: Floats, out: Floats) -> None:
+    """Copy a record's state, with z measured from its threshold in `bounds` (3, draw), or else from 0."""
+    for d in range(own.shape[1]):
+        cut = bounds[0 if record > 0 else 1, d] if len(bounds) else 0.0
+        out[MEAN, d], out[LINEAR, d] = own[MEAN, d] - cut, own[LINEAR, d] - cut * own[PRECISION, d]
+        out[VARIANCE, d], out[PRECISION, d] = own[VARIANCE, d], own[PRECISION, d]
+
+
 def condition(
-    prior: Floats, loadings: Floats, variances: Floats, records: Floats, targets: NDArray[np.intp]
+    prior: Floats,
+    loadings: Floats,
+    variances: Floats,
+    records: Floats,
+    targets: NDArray[np.intp],
+    bounds: Floats | None = None,
 ) -> Floats:
     """The probabilities (site, target, draw) of the species at `targets`.
 
     `prior` (site, species, draw) holds latent means, `loadings` is (species, factor, draw) and `variances`
     (site, factor, draw) are the factors'. `records` (site, species) are 1 for present, -1 for absent and 0
     for unknown. No species is conditioned on its own record.
+
+    With `bounds` (site, species, 3, draw), as `propagation.match` takes them, 1 and -1 are above and below a
+    threshold. A `BOUNDED` record skews the factors little, so its Gaussian term is not corrected.
     """
-    inputs = (padded(each, float) for each in (prior, loadings, variances))
+    bounds = np.empty((*records.shape, 0, prior.shape[-1])) if bounds is None else bounds
+    inputs = (padded(each, float) for each in (prior, loadings, variances, bounds))
     return _condition(*inputs, records, targets)[..., : prior.shape[-1]]
 
 
 @compiled
 def _condition(
-    prior: Floats, loadings: Floats, variances: Floats, records: Floats, targets: NDArray[np.intp]
+    prior: Floats,
+    loadings: Floats,
+    variances: Floats,
+    bounds: Floats,
+    records: Floats,
+    targets: NDArray[np.intp],
 ) -> Floats:
     n_species, n_factors, n_draws = loadings.shape
     out = np.empty((len(prior), targets.size, n_draws))
@@ -208,16 +244,19 @@ def _condition(
     strongest, odds, work = np.empty(_MOST_CORRECTED, np.intp), np.empty(n_draws), np.empty((6, n_draws))
     series = aligned_zeros((_MOST_CORRECTED, _ORDER + 1, n_draws), prior)
     present, absent = aligned_zeros(series.shape[1:], prior), aligned_zeros(series.shape[1:], prior)
+    others = aligned_zeros((_MOST_CORRECTED, 4, n_draws), prior)
     factors = [loaded(loadings[i : i + 1]) for i in range(n_species)]
     for site in range(len(prior)):
         centre, spread = unconditioned(variances[site])
         state = aligned_zeros((n_species, 4, n_draws), prior)
-        _propagate(prior[site], loadings, records[site], centre, spread, state)
+        _propagate(prior[site], loadings, records[site], bounds[site], centre, spread, state)
         chosen = _least_gaussian(records[site], state, strongest)
+        for rank, i in enumerate(strongest[:chosen]):
+            _from_threshold(records[site, i], bounds[site, i], state[i], others[rank])
         # Only many records leave correlations weak enough for the series, and repay expanding each target.
         many = chosen == _MOST_CORRECTED
         for rank in range(chosen if many else 0):
-            _expand(records[site, strongest[rank]], state[strongest[rank]], series[rank], work)
+            _expand(records[site, strongest[rank]], others[rank], series[rank], work)
             for n in range(_ORDER + 1):
                 for d in range(n_draws):
                     series[rank, n, d] /= _FACTORIALS[n]
@@ -236,7 +275,7 @@ def _condition(
                     covariance[d] = 0.0
                 add_products(covariance, link, loadings[i], factors[i])
                 if not (many and _correct_by_series(series[rank], present, absent, covariance, odds, work)):
-                    _add_log_odds_given(records[site, i], state[i], state[j], covariance, total)
+                    _add_log_odds_given(records[site, i], others[rank], state[j], covariance, total)
                     corrections += 1
             _finish(state[j], corrections, odds, total)
     return out

@@ -67,6 +67,20 @@ def classes(records: pd.DataFrame, stated: tuple[float, ...]) -> tuple[float, ..
     return tuple(found.tolist())
 
 
+def require_possible(species: str, records: np.ndarray, kind: str, known: tuple[float, ...]) -> None:
+    """Refuse records in `observed=` that the species' kind could not give."""
+    values = np.unique(records[(records > 0) & np.isfinite(records)])
+    if kind == "classes":
+        bad, rule = values[~np.isin(values, known)], f"the classes {', '.join(f'{x:g}' for x in known)}"
+    else:
+        bad, rule = values[(values != np.floor(values)) & (kind == "counts")], "whole numbers"
+    if bad.size:
+        raise InputError(
+            f"The records of {species!r} in observed= must be 0 or {rule}, unlike "
+            f"{listed([f'{x:g}' for x in bad], 5)}. For a presence in any amount, give True."
+        )
+
+
 def efforts(sites: pd.DataFrame, column: str) -> pd.Series:
     """The column of efforts, which must all be positive numbers."""
     require_known([column], sites.columns, "column in effort=")

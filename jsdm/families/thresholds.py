@@ -14,7 +14,7 @@ import pandas as pd
 from scipy.special import ndtr
 
 from jsdm.errors import listed
-from jsdm.families import refusals
+from jsdm.families import conditioning, refusals
 from jsdm.families.base import Recorded, Values
 from jsdm.families.bounded import Bounded, Bounds
 from jsdm.families.curve_variables import curve_variables
@@ -214,6 +214,27 @@ class Thresholds(Bounded):
                 arrays = (np.broadcast_to(each, mean.shape)[own] for each in (mean, sd, *curve))
                 found[own] = expected_value(kind == COUNTS, *arrays)
         return found
+
+    def condition(
+        self,
+        mean: np.ndarray,
+        loadings: np.ndarray,
+        variances: np.ndarray,
+        records: np.ndarray,
+        targets: np.ndarray,
+        sd: np.ndarray,
+        *parameters: np.ndarray,
+    ) -> np.ndarray:
+        lower, upper, log_floor, _ = self.bounds(records[..., None], *parameters)
+        bounds = np.stack(np.broadcast_arrays(lower / sd, upper / sd, log_floor, mean)[:3], axis=2)
+        signs = np.where(
+            np.isfinite(upper - lower)[..., 0], conditioning.BOUNDED, conditioning.signs(records)
+        )
+        chances = conditioning.condition(mean, loadings, variances, signs, targets, bounds)
+        chances[(np.isnan(upper - lower)[..., 0] & ~np.isnan(records)).any(1)] = (
+            np.nan
+        )  # a count with no effort
+        return chances
 
     def _stepped(self, kinds: np.ndarray, passed: list[np.ndarray]) -> np.ndarray:
         """The class, or 1 for a presence, from whether each threshold was passed. Chances give its mean."""

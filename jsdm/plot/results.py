@@ -20,6 +20,8 @@ _NAMES = {
     "odds_ratio": "Odds ratio",
     "probability": "Probability of presence",
     "abundance": "Expected amount",
+    "site_detection": "Chance of being found if present",
+    "present": "Chance of presence, given the visits",
     "p11": "Probability of both",
     "p10": "Probability of the first alone",
     "p01": "Probability of the second alone",

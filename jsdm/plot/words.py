@@ -53,6 +53,8 @@ def conditions(attrs: Mapping[str, Any]) -> str:
         parts.append(f"knowing the records of {name(attrs['observed'])}")
     if "hold" in attrs:
         parts.append(f"at {name(attrs['hold'])}")
+    if "effort" in attrs:
+        parts.append(f"for {name(attrs['effort'])}")
     if attrs.get("kind") == "fitted values":
         parts.append("fitted values")
     return "; ".join(parts)

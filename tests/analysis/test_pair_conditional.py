@@ -146,6 +146,6 @@ def test_the_series_for_many_records_agrees_with_their_exact_tables(sd, monkeypa
     monkeypatch.setattr(
         conditioning, "_correct_by_series", lambda *arrays: used.append(correct(*map(np.copy, arrays)))
     )
-    by_tables = conditioning._condition.py_func(*inputs)
+    by_tables = conditioning._condition.py_func(*inputs[:3], np.empty((1, 30, 0, LANES)), *inputs[3:])
     assert np.mean(used) > 0.5
     assert_allclose(by_series, by_tables, rtol=1e-7)

@@ -8,7 +8,7 @@ import pytest
 import rasterio
 import rioxarray  # noqa: F401
 import xarray as xr
-from stated import small_survey, stated_fit
+from stated import small_survey, stated_fit, visited_survey
 from typer.testing import CliRunner
 
 import jsdm
@@ -130,3 +130,52 @@ def test_another_saved_fit_is_not_replaced_and_nothing_else_is_written(saved, ru
     assert (result.exit_code, "'other.nc' is a saved fit" in result.stderr) == (2, True)
     assert Path("other.nc").read_bytes() == saved.read_bytes()
     assert not Path("first.tif").exists()
+
+
+@pytest.mark.filterwarnings("ignore::jsdm.InputNotice")
+def test_species_are_mapped_by_their_probability_or_abundance(saved, grid, run):
+    assert run("grid.tif", "--species", "=A1", *HOLD, "--out", "map.nc").exit_code == 0
+    expected = jsdm.predict(jsdm.load(saved), grid, species="=A1", hold={"rain": 800, "habitat": "bog"})
+    np.testing.assert_allclose(xr.load_dataset("map.nc")["probability"][0, 0], expected[..., 0, 0])
+
+    plain = small_survey()
+    survey = jsdm.Survey(plain.occurrences * 3, plain.sites, coords=("x", "y"))
+    (fit := stated_fit(survey, "~ elevation", family=jsdm.Counts("rain"))).save("counts.nc")
+    asked = ["--species", "sp0", "--species", "sp2", "--of", "abundance", "--effort", "90"]
+    outputs = ["--out", "map.csv", "--out", "maps"]
+    assert CliRunner().invoke(app, ["map", "counts.nc", "grid.tif", *asked, *outputs]).exit_code == 0
+    expected = jsdm.to_table(jsdm.abundance(fit, grid, species=["sp0", "sp2"], effort=90))
+    table = pd.read_csv("map.csv")
+    found, expected = (
+        x.set_index(["species", "y", "x"])["abundance_mean"].sort_index() for x in (table, expected)
+    )
+    np.testing.assert_allclose(found, expected)
+    assert set(table["effort"]) == {"rain = 90"}
+    assert sorted(path.name for path in Path("maps").iterdir()) == ["sp0.png", "sp2.png"]
+
+
+@pytest.mark.filterwarnings("ignore::jsdm.InputNotice")
+@pytest.mark.parametrize("of", ["site_detection", "present"])
+def test_detection_is_mapped_at_the_surveyed_sites(of, grid):
+    (fit := stated_fit(visited_survey(small_survey()), effects=[], family=jsdm.Detections())).save(
+        "visits.nc"
+    )
+    asked = ["--species", "sp1", "--of", of, "--out", "map.csv"]
+    assert CliRunner().invoke(app, ["map", "visits.nc", *asked]).exit_code == 0
+    table = pd.read_csv("map.csv")
+    np.testing.assert_allclose(table[of], jsdm.detection(fit)[of].sel(species="sp1"))
+    np.testing.assert_allclose(table[["x", "y"]], fit.survey.sites[["x", "y"]])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([*PAIR, "--of", "abundance"], "Map pairs with a command of their own"),
+        (["--species", "=A1", "--of", "abundance"], "A fit of presence has no amounts"),
+        (["--species", "=A1", "--effort", "2"], "--effort goes with --of abundance"),
+        (["grid.csv", "--species", "=A1", "--of", "present"], "is for the surveyed sites"),
+    ],
+)
+def test_maps_of_species_that_are_refused(arguments, message, run):
+    result = run(*arguments, "--out", "map.csv")
+    assert (result.exit_code, message in " ".join(result.stderr.split())) == (2, True)

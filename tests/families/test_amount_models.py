@@ -105,29 +105,75 @@ def test_abundance_takes_a_grids_effort_scenarios_and_dask(raster):
     )
 
 
-def test_held_out_scores_match_quadrature_over_the_factor():
-    survey, loadings = mixed_survey(loading=0.8), np.array([0.9, -0.5, 0.7, 1.2])
-    fit = stated_fit(
-        survey, effects=[jsdm.Local(1)], family=MIXED, coefficients=0.5, local_loadings=loadings, **STATED
+LOADINGS = np.array([0.9, -0.5, 0.7, 1.2])
+
+
+@pytest.fixture(scope="module")
+def associated():
+    values = {"coefficients": 0.5, "local_loadings": LOADINGS, **STATED}
+    return stated_fit(mixed_survey(loading=0.8), effects=[jsdm.Local(1)], family=MIXED, **values)
+
+
+def likelihoods(survey, w, site, presence):
+    """Of each of a site's records, or only of its presence, where the factor is `w`."""
+    (count, cover, amount, seen), z = survey.amounts.iloc[site], stats.norm(0.5 + w * LOADINGS)
+    low, high = (
+        ((np.maximum([count, count + 1], 1) * 2 / survey.sites["hours"].iloc[site]) ** POWER - 1)
+        / POWER
+        / SCALE
     )
+    at, cuts = [0, 0.5, 1, 2].index(cover), [-np.inf, 0, WIDTH, 2 * WIDTH, np.inf]
+    present = np.array([count, cover, amount, seen]) > 0
+    first = [((2 / survey.sites["hours"].iloc[site]) ** POWER - 1) / POWER / SCALE, 0, 0, 0]
+    each = np.where(present, z.sf(first), z.cdf(first))
+    if not presence:
+        rise = (amount / 3) ** POWER / (POWER * SCALE)
+        measured = z.cdf([high, cuts[at + 1], 0, np.inf]) - z.cdf([low, cuts[at], 0, 0])
+        measured[2] = z.pdf(rise)[2] * POWER * rise / (amount or 1)
+        each = np.where(present, measured, each)
+    return each
+
+
+@pytest.mark.parametrize("presence", [False, True])
+def test_predictions_given_other_species_match_quadrature(associated, presence):
+    survey, grid = associated.survey, np.linspace(-6, 6, 31)
+    observed = survey.occurrences.astype("boolean") if presence else list(survey.amounts)
+    found = jsdm.predict(associated, observed=observed).sel(stat="mean")
+    chances, plain = stats.norm.cdf(0.5 + np.outer(grid, LOADINGS)), jsdm.predict(associated)[0, :, 0]
+    for site in range(2, 10):
+        each = np.array([likelihoods(survey, w, site, presence) for w in grid])
+        weights = (stats.norm.pdf(grid) * each.prod(1))[:, None] / each
+        np.testing.assert_allclose(found[site], (weights * chances).sum(0) / weights.sum(0), atol=0.004)
+    assert abs(found - plain).max() > 0.15
+
+
+def test_an_observed_amount_is_for_the_grids_effort_and_is_checked(associated):
+    def given(observed, **columns):
+        grid = pd.DataFrame(columns, range(3))
+        return jsdm.predict(associated, grid, species="sp3", observed=observed)[:, 0, 0]
+
+    assert (np.diff(given({"sp0": [0, 2, 30]})) > 0.1).all()
+    brief, usual, unknown = given({"sp0": 2}, hours=[0.5, 2, np.nan])
+    assert brief > usual == given({"sp0": 2})[0]
+    assert np.isnan(unknown)
+    present = given({"sp0": True})
+    assert present.attrs["observed"] == "sp0 present"
+    assert given({"sp0": [True, 2, np.nan]})[0] == present[0]
+    with pytest.warns(jsdm.InputNotice, match="1 in observed= is an amount of 1"):
+        assert given({"sp0": 1})[0] < present[0]
+    with pytest.raises(
+        jsdm.InputError, match=r"'sp0' in observed= must be 0 or whole numbers, unlike '1\.5'"
+    ):
+        given({"sp0": 1.5})
+    with pytest.raises(jsdm.InputError, match=r"the classes 0\.5, 1, 2, unlike '3'.* give True"):
+        given({"sp1": 3})
+
+
+def test_held_out_scores_match_quadrature_over_the_factor(associated):
+    fit, survey = associated, associated.survey
 
     def likelihood(w, site, presence):
-        (count, cover, amount, seen), z = survey.amounts.iloc[site], stats.norm(0.5 + w * loadings)
-        low, high = (
-            ((np.maximum([count, count + 1], 1) * 2 / survey.sites["hours"].iloc[site]) ** POWER - 1)
-            / POWER
-            / SCALE
-        )
-        at, cuts = [0, 0.5, 1, 2].index(cover), [-np.inf, 0, WIDTH, 2 * WIDTH, np.inf]
-        present = np.array([count, cover, amount, seen]) > 0
-        first = [((2 / survey.sites["hours"].iloc[site]) ** POWER - 1) / POWER / SCALE, 0, 0, 0]
-        each = np.where(present, z.sf(first), z.cdf(first))
-        if not presence:
-            rise = (amount / 3) ** POWER / (POWER * SCALE)
-            measured = z.cdf([high, cuts[at + 1], 0, np.inf]) - z.cdf([low, cuts[at], 0, 0])
-            measured[2] = z.pdf(rise)[2] * POWER * rise / (amount or 1)
-            each = np.where(present, measured, each)
-        return each.prod() * stats.norm.pdf(w)
+        return likelihoods(survey, w, site, presence).prod() * stats.norm.pdf(w)
 
     grid = np.linspace(-6, 6, 31)
     for presence in False, True:

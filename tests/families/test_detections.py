@@ -9,7 +9,7 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 from modes import AS_WRITTEN
-from scipy.special import log_ndtr, ndtr
+from scipy.special import log_ndtr, ndtr, ndtri
 from scipy.stats import norm
 from stated import small_survey, stated_fit, visited_survey
 
@@ -108,6 +108,37 @@ def test_what_only_hides_species_is_not_taken_for_their_habitat(tmp_path):
     assert jsdm.check(fit, seed=1).passed
 
 
+def test_every_part_of_the_model_goes_with_detection(tmp_path):
+    rng, plain = np.random.default_rng(0), small_survey(120, 6)
+    sites = plain.sites.assign(route=np.arange(120) // 10, year=2000 + np.arange(120) % 6)
+    traits = pd.DataFrame({"mass": np.linspace(-1, 1, 6)}, plain.occurrences.columns)
+    slopes = traits["mass"].to_numpy()
+    present = np.outer(sites["elevation"] - 1000, slopes) / 300 + rng.normal(size=(120, 6)) > 0
+    visited = visited_survey(jsdm.Survey(pd.DataFrame(present * 1, *plain.occurrences.axes), sites))
+    detections = visited.detections.mask(rng.random(visited.detections.shape) < 0.1)
+    tree = "(((sp0:1,sp1:1):1,sp2:2):1,((sp3:1,sp4:1):1,sp5:2):1);"
+    survey = jsdm.Survey(detections, sites, visits=visited.visits, traits=traits, tree=tree)
+    effects = [jsdm.Group("route", factors=1), jsdm.Temporal("year", factors=1), jsdm.Local(1)]
+    formulas = {"trait_formula": "~ mass", "association_formula": "~ rain"}
+    model = jsdm.Model(survey, "~ elevation", effects, family=WIND, **formulas)
+    model.fit(seed=1, chains=2, draws=100).save(tmp_path / "fit.nc")
+    fit = jsdm.load(tmp_path / "fit.nc")
+    found = fit.idata.posterior
+    # Detection falls from 0.9 to 0.4 over winds of 0 to 5, which is about 0.3 a unit on the probit scale.
+    wind, beta = (
+        found["detection_beta_mean"].sel(detection_term="wind"),
+        300 * found["beta"].sel(term="elevation"),
+    )
+    for draws, truth in (wind, -0.3), (beta, slopes):
+        assert (abs(draws.mean(("chain", "draw")) - truth) < 4 * draws.std(("chain", "draw"))).all()
+    assert (jsdm.trait_effects(fit).sel(term="elevation", stat="lower") > 0).all()
+    lower, upper = jsdm.detection(fit)["occupancy"].sel(stat=["lower", "upper"]).mean("species")
+    assert survey.occurrences.mean(axis=None) < lower < present.mean() < upper
+    assert np.isfinite(jsdm.odds_ratios(fit, [("sp0", "sp1")])["correlation"]).all()
+    assert np.isfinite(jsdm.loo(fit).elpd)
+    assert not jsdm.check(fit, replicates=100, seed=1)["dispersion"]["flagged"].any()
+
+
 def stated(survey, formula="~ 1", effects=(), **values):
     values = {"coefficients": 0.3, "detection_coefficients": -0.2, "luck_scale": 0.8} | values
     return stated_fit(survey, effects=list(effects), family=jsdm.Detections(formula), **values)
@@ -121,16 +152,35 @@ def test_detection_presence_and_visits_needed_follow_from_the_parameters():
     found, chance = jsdm.detection(fit), ndtr(probit / np.hypot(1, 0.8))
     np.testing.assert_allclose(found["detection"], chance.mean(), rtol=1e-5)
     needed = int(found["visits_needed"][0, 1])
-    assert (1 - chance.mean()) ** needed <= 0.05 < (1 - chance.mean()) ** (needed - 1)
-    missed = ndtr(-probit - 0.4).groupby("site").prod().reindex(survey.sites.index) * ndtr(0.3)
+    miss = 1 - chance.groupby("site").mean()
+    assert (miss**needed).mean() <= 0.05 < (miss ** (needed - 1)).mean()
+    missed = ndtr(-probit - 0.4).groupby("site").prod().reindex(survey.sites.index)
+    np.testing.assert_allclose(found["site_detection"][:, 0], 1 - missed, rtol=1e-5)
+    missed *= ndtr(0.3)
     expected = survey.occurrences.mask(survey.occurrences == 0, missed / (missed + ndtr(-0.3)), axis=0)
     np.testing.assert_allclose(found["present"], expected, rtol=1e-5)
-    np.testing.assert_allclose(found["occupancy"].sel(stat="mean"), expected.mean(), rtol=1e-5)
+    shares = jsdm.detection(fit, summary=False)["occupancy"]
+    errors = (shares - expected.mean().to_numpy()) / (
+        np.sqrt((expected * (1 - expected)).sum()) / 40
+    ).to_numpy()
+    assert abs(errors.mean()) < 4 / np.sqrt(errors.size)
+    assert abs(errors.std() - 1) < 4 / np.sqrt(2 * errors.size)
     at = jsdm.detection(fit, survey.visits[:3].reset_index(drop=True))["detection"]
     np.testing.assert_allclose(at.sel(stat="mean")[0], chance[:3], rtol=1e-5)
     np.testing.assert_allclose(jsdm.predict(fit), ndtr(0.3), rtol=1e-6)
     assert float(jsdm.simulate(fit, communities=100, seed=1).mean()) == pytest.approx(ndtr(0.3), abs=0.015)
     assert len(jsdm.plot.detection(found)) == 2
+    assert len(jsdm.plot.map(found["present"])) == 6
+
+
+def test_sites_that_hide_a_species_raise_the_visits_needed():
+    survey = visited_survey(small_survey())
+    survey.sites["shrubs"] = np.resize([-1.0, -1.0, 1.0, 1.0], 40)
+    fit = stated(survey, "~ shrubs", detection_coefficients=[[0], [-ndtri(0.9)]], luck_scale=1e-6)
+    # Half the sites give 0.9 a visit and half 0.1, so 0.9^n / 2 must be at most 0.05.
+    assert (jsdm.detection(fit)["visits_needed"] == 22).all()
+    at = jsdm.detection(fit, pd.DataFrame({"shrubs": [-1, 1]}))["visits_needed"]
+    assert at.sel(stat="median")[0].values.tolist() == [2, 29]
 
 
 def test_a_sites_score_matches_enumeration_and_quadrature():
