@@ -1,10 +1,11 @@
 """How often changes are flagged and found, how their intervals cover, and how often one is false.
 
-usage: python -m benchmarks.associations.simulations SITES SEEDS {local,default,alarms} [CASE ...]
+usage: python -m benchmarks.associations.simulations SITES SEEDS {local,default,alarms,named} [CASE ...]
 
 Each survey is fitted with constant associations and checked, then fitted with the case's association formula.
 Every fit is one chain. "local" has `Local` alone, which is all that the surveys need, and is quicker.
-"alarms" is that without the second fit. SEEDS is a number of surveys, or a range such as 20:60.
+"alarms" is that without the second fit. "named" is the second alone, with both lone pairs named in advance.
+SEEDS is a number of surveys, or a range such as 20:60.
 """
 
 import sys
@@ -21,13 +22,13 @@ ALONG = np.linspace(-0.9, 0.9, 7)
 WAY = pd.DataFrame({"stress": ALONG, "x": 50 + 50 * ALONG, "y": 50.0})
 
 
-def one_survey(case: Case, n_sites: int, seed: int, mode: str) -> dict:
-    survey, effects = simulated(case, n_sites, seed), None if mode == "default" else [jsdm.Local()]
+def alarm(case: Case, survey: jsdm.Survey, effects: list | None, seed: int) -> dict:
     constant = jsdm.Model(survey, "~ stress", effects).fit(seed=seed, chains=1, draws=100, **QUIET)
     flagged = jsdm.check(constant, seed=seed, **QUIET)["changes"]["flagged"].to_series()
-    alarm = {"flagged": flagged[case.along] if case.along else flagged.any()}
-    if mode == "alarms":
-        return alarm
+    return {"flagged": flagged[case.along] if case.along else flagged.any()}
+
+
+def changes(case: Case, survey: jsdm.Survey, effects: list | None, seed: int) -> dict:
     model = jsdm.Model(survey, "~ stress", effects, association_formula=case.formula)
     fit = model.fit(seed=seed, chains=1, draws=200, **QUIET)
 
@@ -40,7 +41,7 @@ def one_survey(case: Case, n_sites: int, seed: int, mode: str) -> dict:
         "correlation"
     ][0].to_pandas()
     truth = np.asarray(case.correlation(WAY))
-    return alarm | {
+    return {
         "found": true.any(),
         "reported": len(reported),
         "false": (~true).sum(),
@@ -49,25 +50,32 @@ def one_survey(case: Case, n_sites: int, seed: int, mode: str) -> dict:
     }
 
 
+def one_survey(case: Case, n_sites: int, seed: int, mode: str) -> dict:
+    named = [FOCAL, ("sp2", "sp3")] if mode == "named" else None
+    effects = None if mode == "default" else [jsdm.Local(own_factors=named)]
+    given = case, simulated(case, n_sites, seed), effects, seed
+    return ({} if mode == "named" else alarm(*given)) | ({} if mode == "alarms" else changes(*given))
+
+
+def summary(runs: pd.DataFrame) -> str:
+    parts = [f"{name} {runs[name].sum():.0f}" for name in ("flagged", "found") if name in runs]
+    if len(parts) == 2:
+        parts.append(f"both {(runs['flagged'] & runs['found']).sum()}")
+    if "found" in runs:
+        false, covered = runs["false"], runs["covered"]
+        parts += [
+            f"{false.sum()} false of {runs['reported'].sum()} reported in {(false > 0).sum()} surveys",
+            f"covered {covered.mean():.0%} ± {covered.sem():.0%}",
+            f"mean error {runs['error'].mean():.3f}",
+        ]
+    return ", ".join(parts)
+
+
 def main(n_sites: int, seeds: range, mode: str, names: list[str]) -> None:
     warnings.simplefilter("ignore", jsdm.ConvergenceWarning)
     for name in names or CASES:
         runs = pd.DataFrame([one_survey(CASES[name], n_sites, seed, mode) for seed in seeds])
-        if mode == "alarms":
-            print(
-                f"{name}, {len(seeds)} surveys of {n_sites:,} sites: flagged {runs['flagged'].sum()}",
-                flush=True,
-            )
-            continue
-        sums, both = runs.sum(), (runs["flagged"] & runs["found"]).sum()
-        print(
-            f"{name}, {len(seeds)} surveys of {n_sites:,} sites, {mode}: flagged {sums['flagged']:.0f}, "
-            f"found {sums['found']:.0f}, both {both}; {sums['false']:.0f} false of "
-            f"{sums['reported']:.0f} reported, in {(runs['false'] > 0).sum()} surveys; "
-            f"covered {runs['covered'].mean():.1%}, "
-            f"mean error {runs['error'].mean():.3f}",
-            flush=True,
-        )
+        print(f"{name}, {len(seeds)} surveys of {n_sites:,} sites, {mode}: {summary(runs)}", flush=True)
 
 
 if __name__ == "__main__":

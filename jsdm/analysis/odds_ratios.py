@@ -74,6 +74,7 @@ def odds_ratios(
         - `prob_positive`, the probability that θ is above 1, and `extrapolated`;
         - on a grid with coordinates, `rarer_probability`: the lower of the two species' probabilities, with
           the spatial effects taken as known, from about 100 draws. Maps are grey where it is low.
+          If `given=` leaves any of those effects out, `p11_known` is the probability of both with them.
 
         If associations can change, `log_odds_ratio` is in each draw the sum of `log_odds_ratio_rarity`, which
         the loadings of the average site would give, and `log_odds_ratio_change`.
@@ -116,11 +117,7 @@ def tables(
 
     def draws(block: Block, items: slice, *, seed: Seed, **_: Any) -> Arrays:
         first, second = positions[items].T
-        h, k, rho = block.mean(first), block.mean(second), block.covariance(first, second)
-        for mean, species in (h, first), (k, second):
-            scale = 1 / np.sqrt(block.variance(species))
-            mean *= scale
-            rho = rho * scale
+        h, k, rho = _standardised(block, first, second)
         table = cells(h, k, rho, method, n_samples=n_samples, seed=seed)
         found = {name: getattr(table, name) for name in variables}
         if method == "monte_carlo":
@@ -143,12 +140,22 @@ def tables(
     result = evaluate(request, quantity, "Odds ratios" if odds else "Joint probabilities", seed, **attrs)
     mappable = request.grid.axes and request.along is None and "stat" in result.dims
     if odds and mappable and not request.compared:
-        result["rarer_probability"] = _rarer_probability(request, names)
+        result = result.assign(_from_all_that_is_known(request, names))
     return result
 
 
-def _rarer_probability(request: Request, names: np.ndarray) -> xr.Variable:
-    """(pair, the grid's dims): the lower of the two probabilities, from all that is known of the place."""
+def _standardised(block: Block, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The two species' latent means over their standard deviations, and their correlation."""
+    h, k, rho = block.mean(first), block.mean(second), block.covariance(first, second)
+    for mean, species in (h, first), (k, second):
+        scale = 1 / np.sqrt(block.variance(species))
+        mean *= scale
+        rho = rho * scale
+    return h, k, rho
+
+
+def _from_all_that_is_known(request: Request, names: np.ndarray) -> dict[str, xr.Variable]:
+    """Over (pair, the grid's dims): the lower of the two probabilities, and that of both if it is news."""
     community, survey = request.latent.community, request.latent.survey
     placed = [e.name for e in community.effects if e.part_of_known and e.needs_coordinates and not e.columns]
     rough = community.thin(-(-_ROUGH_DRAWS // request.latent.chains))
@@ -157,15 +164,16 @@ def _rarer_probability(request: Request, names: np.ndarray) -> xr.Variable:
     further = [name for name in known.latent.columns if name not in request.latent.columns]
     columns = request.grid.columns(further, survey, request.hold)
     known.columns = request.columns | {("grid", name): values for name, values in columns.items()}
-    positions = known.latent.positions(names)
+    positions, more = known.latent.positions(names), set(known.latent.given) != set(request.latent.given)
 
     def draws(block: Block, items: slice, **_: Any) -> Arrays:
-        species, of_pair = np.unique(positions[items], return_inverse=True)
-        chances = normal_cdf(block.standardised(species), overwrite=True).mean(-1)
-        return {"rarer_probability": chances[of_pair].min(1)}
+        h, k, rho = _standardised(block, *positions[items].T)
+        found = {"p11_known": cells(h, k, rho).p11.mean(-1)} if more else {}
+        return {"rarer_probability": np.minimum(normal_cdf(h).mean(-1), normal_cdf(k).mean(-1))} | found
 
     quantity = Quantity(draws, pair_labels(names), lambda found, _: found)
-    return evaluate(known, quantity, "Probabilities")["rarer_probability"].variable
+    result = evaluate(known, quantity, "Probabilities")
+    return {name: result[name].variable for name in ("rarer_probability", "p11_known") if name in result}
 
 
 def _subtract(draws: Arrays, baseline: Arrays) -> Arrays:

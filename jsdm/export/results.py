@@ -11,7 +11,7 @@ from jsdm.posterior.confounding import WITH_FIELDS
 CONDITIONS = ("given", "observed", "hold", "effort", "kind", "effect", "standardised")
 """The attributes without which two results of the same name cannot be told apart."""
 
-_MASK = "rarer_probability"  # It is given all that is known, whatever the rest of the result was.
+_ALL_KNOWN = ("rarer_probability", "p11_known")  # whatever the rest of the result was given
 
 
 def as_dataset(result: Any) -> xr.Dataset:
@@ -47,8 +47,8 @@ def conditions_by_variable(data: xr.Dataset) -> dict[str, dict[str, str]]:
 
 
 def shared_conditions(by_variable: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
-    """The conditions on which all variables agree, a mask aside."""
-    first, *others = [own for name, own in by_variable.items() if name != _MASK] or [{}]
+    """The conditions on which all variables agree, but those that are always given all that is known."""
+    first, *others = [own for name, own in by_variable.items() if name not in _ALL_KNOWN] or [{}]
     return {key: text for key, text in first.items() if all(other.get(key) == text for other in others)}
 
 

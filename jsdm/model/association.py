@@ -15,6 +15,7 @@ import xarray as xr
 from jsdm.errors import InputError, listed, require_known
 from jsdm.model.design import Design
 from jsdm.model.effects import Curves, Effect
+from jsdm.model.own_factors import TAILS
 from jsdm.model.priors import CHANGE_LOG_SD, Priors
 from jsdm.model.structure import Structure
 from jsdm.survey import Survey
@@ -108,6 +109,6 @@ class Association:
             f"Associations: {self.design.formula}, in the loadings of {listed(self.effects)}",
             "  change in a loading ~ Normal(0, change scale × the species' multiple), for each term",
             f"  change scale ~ LogNormal(log {priors.change_scale:g}, {CHANGE_LOG_SD:g})",
-            f"  change in a pair's or guild member's strength ~ Cauchy(0, {priors.own_change_scale:g})",
+            f"  change in an own factor's strength ~ StudentT({TAILS}, 0, {priors.own_change_scale:g})",
             "  each species' latent variance stays that of the average site",
         ]

@@ -2,6 +2,10 @@
 
 Pairs are chosen by their scores for a change, at a false discovery rate of 5%: one that turns from positive
 to negative has no association on average. A change that many species share is left to the shared factors.
+
+A pair without a factor of its own is pooled with the unrelated ones, and its interval is then narrow whatever
+its records say. So the few pairs that come nearest to standing out, on average or for a change, get a factor
+too. They are doubtful, and their priors are narrow with heavy tails, which leaves the doubt in the interval.
 """
 
 from typing import NamedTuple
@@ -12,12 +16,22 @@ from scipy.special import ndtr, ndtri
 
 from jsdm.model.change_scores import change_scores, combined, orthonormal
 from jsdm.model.factor_analysis import FactorAnalysis
-from jsdm.model.own_sets import ABOVE_NOISE, MOST_SETS, SMOOTH_SET, WITH_MEMBER, Scores, find_sets
+from jsdm.model.own_sets import (
+    ABOVE_NOISE,
+    LEAST_CORRELATION,
+    MOST_SETS,
+    SMOOTH_SET,
+    WITH_MEMBER,
+    Scores,
+    find_sets,
+)
 from jsdm.model.patchiness import Basis, without_own_variation
 
 FALSE_CHANGE_RATE = 0.05
 
 _WIDE = 4  # the number of species, in effect, beyond which a change is one of shared factors
+_DOUBTFUL = 2.2  # standard errors. Below that, the narrow prior would pool a pair all the same.
+_MOST_DOUBTFUL, _SPECIES_PER_DOUBTFUL = 8, 3  # Each costs about as much time as a shared factor.
 
 
 class Changing(NamedTuple):
@@ -28,7 +42,9 @@ class Changing(NamedTuple):
     spatial: int
     """How many changes reach to neighbouring sites."""
     sets: list[list[int]]
-    """The lone pairs and guilds: those that are associated on average, then those that only change."""
+    """The lone pairs and guilds: those associated on average, those that change, and the doubtful."""
+    doubtful: int
+    """How many of them are doubtful."""
 
 
 def find_changes(
@@ -39,7 +55,7 @@ def find_changes(
     sets: list[list[int]],
     average: Scores,
 ) -> Changing:
-    """For the `terms` (site, term), beside the `sets` already chosen. `near` has each site's neighbours."""
+    """For the `terms` (site, term), beside the `sets` that were chosen from the `average` scores."""
     score, terms = without_own_variation(analysis.score, analysis.information, bases), orthonormal(terms)
     z, slope = change_scores(score, analysis.information, terms)
     n_species, wide, shared = z.shape[1], 0, []
@@ -67,7 +83,18 @@ def find_changes(
             spatial += 1
         if not any({*members} <= {*others} for others in sets):
             sets.append(members)
-    return Changing(int(wide), spatial, sets[:MOST_SETS])
+    doubtful = _doubtful([average, scores], sets)
+    return Changing(int(wide), spatial, sets[:MOST_SETS] + doubtful, len(doubtful))
+
+
+def _doubtful(scores: list[Scores], sets: list[list[int]]) -> list[list[int]]:
+    """The pairs outside the `sets` that come nearest to standing out, in any of the `scores`."""
+    size = np.max([np.abs(z) * (np.abs(correlation) > LEAST_CORRELATION) for z, correlation in scores], 0)
+    for members in sets:
+        size[np.ix_(members, members)] = 0
+    pairs = np.argwhere(np.triu(size, 1) > _DOUBTFUL)
+    most = min(_MOST_DOUBTFUL, -(-len(size) // _SPECIES_PER_DOUBTFUL))
+    return pairs[np.argsort(-size[*pairs.T], kind="stable")[:most]].tolist()
 
 
 def _spatial_change(score: np.ndarray, term: np.ndarray, pattern: np.ndarray, near: np.ndarray) -> bool:

@@ -14,7 +14,7 @@ from jsdm.model import variables
 from jsdm.model.association import TERM
 from jsdm.model.effect_variables import Contribution
 from jsdm.model.effects import Effect
-from jsdm.model.own_factors import Members
+from jsdm.model.own_factors import TAILS, Members, doubtful_scale
 from jsdm.model.pilot import Pilot
 from jsdm.model.priors import CHANGE_LOG_SD, Priors
 from jsdm.model.specification import Specification
@@ -168,9 +168,16 @@ def _own(effect: Effect | None, specification: Specification) -> tuple[Any, Any,
     if effect is None:
         none = pt.zeros((0, model.dim_lengths["site"])), pt.zeros((model.dim_lengths[TERM] + 1, 0))
         return *none, data("association_members", np.empty((4, 0), np.int64))
-    scale = data(effect.label("own_change_scale"), specification.priors.own_change_scale)
-    changes = pm.Cauchy(effect.label("own_changes"), 0, scale, dims=(TERM, effect.label("own_strength")))
-    members = Members.of(effect.own_sets, specification.survey.occurrences.columns)
+    species = specification.survey.occurrences.columns
+    members, doubtful = Members.of(effect.own_sets, species), len(effect.own_sets) - len(effect.clear_sets)
+    usual, counts = specification.priors.own_change_scale, [members.strength.max() + 1 - doubtful, doubtful]
+    scales = np.repeat([usual, min(usual, doubtful_scale(len(species)))], counts)
+    changes = pm.StudentT(
+        effect.label("own_changes"),
+        TAILS,
+        sigma=data(effect.label("own_change_scales"), scales),
+        dims=(TERM, effect.label("own_strength")),
+    )
     return (
         model[effect.label("own_factors")],
         pt.concatenate([model[effect.label("own_strengths")][None], starting_at(0.0, changes)]),

@@ -14,6 +14,13 @@ import pandas as pd
 
 STRENGTH_SD = 1.5
 """Of the normal prior on a strength. A pair's correlation is then about uniform, out to ±0.9."""
+TAILS = 2
+"""The degrees of freedom of Student's t, on a change in strength and on a doubtful pair's strength."""
+
+
+def doubtful_scale(n_species: int) -> float:
+    """Of those priors for a doubtful pair. Far out, they then expect as many partners in any community."""
+    return 0.1 * min(16 / n_species, 1) ** (1 / TAILS)
 
 
 class Members(NamedTuple):

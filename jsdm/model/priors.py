@@ -53,8 +53,8 @@ class Priors:
         The two parameters of the beta prior on the phylogenetic signal. By default it is uniform from 0 to 1.
     change_scale, own_change_scale : float
         With `association_formula=`, how far associations change with each standardised term: the prior median
-        of the standard deviation of the loadings' changes, and the scale of the Cauchy prior on the change in
-        a lone pair's or guild member's strength. A pair's correlation changes by about half of that.
+        of the standard deviation of the loadings' changes, and the scale of the Student's t prior on the
+        change in a lone pair's or guild member's strength. A pair's correlation changes by about half that.
 
     Raises
     ------
@@ -77,7 +77,7 @@ class Priors:
     signal_alpha: float = 1.0
     signal_beta: float = 1.0
     change_scale: float = 0.05
-    own_change_scale: float = 0.1
+    own_change_scale: float = 0.2
 
     def __post_init__(self) -> None:
         for setting in fields(self):

@@ -132,7 +132,7 @@ def gradient(
         marks = _survey_marks(panel, result, x) if numeric else []
         _vertical_axis(panel, span, kind, ends)
     if curves.rare.any():
-        below = f"Either species below {100 * negligible:g}%"
+        below = f"Either species' probability below {100 * negligible:g}%"
         marks.insert(0, Line2D([], [], color=NOTE, ls=":", lw=1.1, label=below))
     if seconds:
         looks = ({}, {"ls": _DASHES}) if numeric else (_POINT, _POINT | {"mfc": "white"})

@@ -56,7 +56,8 @@ def odds_ratio_map(
     surface : xarray.Dataset
         From `odds_ratios`, for up to 12 pairs.
     joint : xarray.Dataset, optional
-        From `joint_probabilities` on the same grid, for the third panel. By default the surface's own `p11`.
+        From `joint_probabilities` on the same grid, for the third panel. By default the surface's own
+        probability of both, from all that is known of the place.
     ax : array of matplotlib.axes.Axes, optional
         Three for each pair, or six with the second row.
     limits : (float, float), optional
@@ -100,7 +101,7 @@ def odds_ratio_map(
     pairs = results.by_item(surface)
     results.require_few(len(pairs), MOST_PAIRS, "pairs")
     surface = surface.compute()
-    both = _joint_for(surface, surface if joint is None else joint)
+    both = _joint_for(surface, _own_joint(surface) if joint is None else joint)
     canvas, rarer = Canvas(surface, surface["p11"], units), results.rarer_species(surface)
     split = split and "log_odds_ratio_change" in surface and (ax is None or np.size(ax) != 3 * len(pairs))
 
@@ -220,11 +221,18 @@ def _sentence(pair: xr.Dataset, canvas: Canvas, grey: Unlikely) -> str:
         return f"The correlation {how} {first}. So the odds ratio varies only with how rare the species are."
     span = f"from {first} to {value(median.argmax())}"
     if changing:
-        return f"The correlation can change in this model. Over the coloured area it runs {span}."
+        _, least, most = (grey.telling(each) for each in _bounded(pair["log_odds_ratio_change"], canvas))
+        unclear = "" if ((least > 0) | (most < 0)).any() else ", but no change is clear"
+        return f"The correlation can change in this model{unclear}. Over the coloured area it runs {span}."
     return (
         f"The association is constant in this model. Its correlation runs {span}, only because less of the "
         "effects is known away from the sites."
     )
+
+
+def _own_joint(surface: xr.Dataset) -> xr.Dataset | xr.DataArray:
+    """The probability of both that agrees with the grey cells and the sites' records."""
+    return surface["p11_known"].rename("p11") if "p11_known" in surface else surface
 
 
 def _joint_for(surface: xr.Dataset, joint: Any) -> xr.DataArray:

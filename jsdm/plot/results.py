@@ -23,6 +23,7 @@ _NAMES = {
     "site_detection": "Chance of being found if present",
     "present": "Chance of presence, given the visits",
     "p11": "Probability of both",
+    "p11_known": "Probability of both",
     "p10": "Probability of the first alone",
     "p01": "Probability of the second alone",
     "p00": "Probability of neither",

@@ -44,4 +44,4 @@ def unlikely_keys(greys: list[Unlikely]) -> list[Artist]:
     """The legend's entry for some pairs' grey cells, with their thresholds in order if they differ."""
     shares = [f"{100 * each.threshold:g}%" for each in greys if each.cells is not None]
     text = shares[0] if len(set(shares)) == 1 else f"{', '.join(shares)} in turn"
-    return [Patch(color=FADED, label=f"Either species below {text}")] if shares else []
+    return [Patch(color=FADED, label=f"Either species' probability below {text}")] if shares else []

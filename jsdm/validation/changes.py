@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import ndtri
+from scipy.special import log_ndtr, ndtri, ndtri_exp
 
 from jsdm.model.change_scores import change_scores, combined, orthonormal
 from jsdm.model.effects import Effect
@@ -30,6 +30,7 @@ LEVEL = 0.03
 
 _MOST_SPECIES, _LEAST_RECORDS = 80, 10  # of presences, and of absences
 _MOST_LEVELS = 12
+_OWN_SHARE = 0.25  # of the level, which goes to the pairs that have a factor of their own
 _STEPS, _REPLICATE_STEPS = 8, 3  # of Newton's method
 _SPARSE = 4  # records for each column, below which a species' curvature differs between replicates
 _LEAST_SHARE = 0.02  # of the sites
@@ -122,11 +123,25 @@ class Changes(Discrepancy):
         parts = np.split(z.swapaxes(0, 1), np.cumsum([each.shape[1] for each in columns])[:-1])
         return {"changes": self._judged(map(combined, parts), first, second)}
 
+    def _with_own_factor(self, names: pd.Index) -> np.ndarray:
+        """(species, species): the pairs that users will map, so they need not stand out among all the rest.
+
+        A pair's average association, for which it was chosen, is nearly independent of its score here.
+        """
+        found = np.zeros((len(names), len(names)), bool)
+        for effect in self.specification.effects:
+            for members in map(names.isin, effect.clear_sets):
+                found |= np.outer(members, members)
+        return found
+
     def _judged(self, by_direction: "map[np.ndarray]", first: np.ndarray, second: np.ndarray) -> xr.Dataset:
         """From each direction's scores (survey, pair), the real survey first."""
         names, strongest, pairs = self.specification.survey.occurrences.columns[self._species], [], []
+        own = self._with_own_factor(names)[first, second]
+        weight = max(_OWN_SHARE / (1 - _OWN_SHARE) * (~own).sum() / max(own.sum(), 1), 1)
         for scores in by_direction:
             pooled = scores.mean(1)
+            scores[:, own] = -ndtri_exp(log_ndtr(-scores[:, own]) - np.log(weight))
             together = (pooled - pooled.mean()) / max(pooled.std(), 1e-9)
             strongest.append(np.maximum(scores.max(1), together))
             at = scores[0].argmax()

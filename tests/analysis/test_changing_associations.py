@@ -181,9 +181,32 @@ def test_the_map_has_both_sides_an_uncertain_band_and_the_split(raster):
         (axes[5], medians["correlation"]),
     ):
         np.testing.assert_allclose(ax.images[0].get_array().filled(np.nan), expected)
-    assert any("can change in this model" in text.get_text() for text in axes[0].figure.findobj(Text))
+    assert any("can change in this model." in text.get_text() for text in axes[0].figure.findobj(Text))
+    unsure = jsdm.odds_ratios(turning("~ x", np.linspace(-0.3, 0.9, 20)[:, None, None]), PAIR, raster)
+    figure = jsdm.plot.odds_ratio_map(unsure, split=False)[0, 0].figure
+    assert any("but no change is clear" in text.get_text() for text in figure.findobj(Text))
     assert jsdm.plot.odds_ratio_map(surface, split=False).shape == (1, 3)
     plt.close("all")
+
+
+def test_check_asks_less_of_a_pair_with_a_factor_of_its_own():
+    # The pair agrees at 57% of the sites on one side and 43% on the other. Its score of 2.8 has a p-value of
+    # 0.005 alone, and so of 0.02 with a quarter of the level; among 190 pairs it is nothing unusual.
+    records = pd.DataFrame(np.random.default_rng(0).integers(2, size=(400, 20))).add_prefix("sp")
+    records["sp0"] = np.arange(400) % 2
+    agrees = np.r_[np.arange(200) < 114, np.arange(200) < 86]
+    records["sp1"] = np.where(agrees, records["sp0"], 1 - records["sp0"])
+    survey = jsdm.Survey(records, pd.DataFrame({"side": np.repeat([0, 1], 200)}))
+
+    def clearest(effect, **values):
+        fit = stated_fit(survey, "~ side", [effect], coefficients=0.0, local_loadings=0.0, **values)
+        found = jsdm.check(fit, seed=0)["changes"]
+        return (found["species_a"].item(), found["species_b"].item()), found["pvalue"].item()
+
+    pair, pvalue = clearest(LOCAL, local_own_strengths=0.0)
+    assert pair == PAIR
+    assert pvalue < 0.06
+    assert clearest(jsdm.Local(1, own_factors=[]))[0] != PAIR
 
 
 def test_the_verdict_judges_the_changes(everything):

@@ -74,7 +74,7 @@ def test_a_geotiff_has_the_main_layers_unless_others_are_asked_for(run):
     chosen, logs = names("--layer", "log_odds_ratio", "--layer", "p00_upper")
     assert chosen[2:] == ["log_odds_ratio_lower", "log_odds_ratio_upper", "p00_upper"]
     np.testing.assert_allclose(np.log([median, lower, upper]), logs[1:4])
-    assert len(names("--layer", "all")[0]) == 34
+    assert len(names("--layer", "all")[0]) == 35
 
 
 def test_figures_stay_in_their_folder(run):

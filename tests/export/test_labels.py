@@ -12,7 +12,7 @@ import jsdm
 from jsdm.export.csv import from_spreadsheet, write_csv
 
 PAIR = ("sp0", "sp1")
-MASKS = ("extrapolated", "rarer_probability")
+MASKS = ("extrapolated", "rarer_probability", "p11_known")
 
 
 def descriptions(result, path):

@@ -103,7 +103,7 @@ def test_cells_where_a_species_is_unlikely_are_grey_and_do_not_set_the_scale(ras
     np.testing.assert_array_equal(np.isnan(shown(ax)), rare)
     np.testing.assert_array_equal(~ax.images[1].get_array().mask[::-1], rare)
     assert ax.images[0].norm.vmax < surface["odds_ratio"][0].to_numpy()[rare].min()
-    assert "Either species below 5%" in texts(ax.figure)
+    assert "Either species' probability below 5%" in texts(ax.figure)
     assert len(plot.odds_ratio_map(surface, negligible=0)[0, 0].images) == 1
 
 
@@ -115,7 +115,14 @@ def test_grey_uses_the_fields_that_the_odds_ratio_averages_over(raster):
     np.testing.assert_allclose((surface["p11"] + surface["p10"]).sel(stat="mean").min(), 0.5)
     np.testing.assert_allclose(surface["rarer_probability"][0], known)
     assert 0 < (known < 0.05).sum() < known.size
-    np.testing.assert_array_equal(np.isnan(shown(plot.odds_ratio_map(surface)[0, 0])), known < 0.05)
+    axes = plot.odds_ratio_map(surface)[0]
+    np.testing.assert_array_equal(np.isnan(shown(axes[0])), known < 0.05)
+    both = jsdm.joint_probabilities(fit, PAIRS[:1], raster)["p11"].sel(stat="mean")[0]
+    np.testing.assert_allclose(shown(axes[2]), both, atol=1e-6)
+    assert "allowing for the covariates and shared spatial patterns" in " ".join(
+        texts(axes[2].figure)
+    ).replace("\n", " ")
+    assert "p11_known" not in jsdm.odds_ratios(fit, PAIRS[:1], raster, given="spatial")
 
 
 @pytest.mark.parametrize(

@@ -120,6 +120,11 @@ class Effect(ABC):
         return ()
 
     @property
+    def clear_sets(self) -> Sequence[Sequence[str]]:
+        """The first of those, which were named or stand out. Any after them are doubtful pairs."""
+        return self.own_sets
+
+    @property
     def lone_pairs(self) -> list[tuple[str, str]]:
         """Pairs of species whose association it sets apart from the others', for the verdict to judge."""
         return [pair for names in self.own_sets for pair in pairwise(names)]

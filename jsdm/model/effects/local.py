@@ -1,7 +1,7 @@
 """Factors that are independent from site to site."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
@@ -13,7 +13,7 @@ from jsdm.errors import InputError, listed, require_known
 from jsdm.model.effects.base import ChosenFromRecords, Effect, FactorEffect
 from jsdm.model.effects.fitted import FittedEffect, Known, Rows
 from jsdm.model.effects.spatial import Spatial
-from jsdm.model.own_factors import STRENGTH_SD, Members
+from jsdm.model.own_factors import STRENGTH_SD, TAILS, Members
 from jsdm.model.priors import SPECIES_SPREAD
 from jsdm.model.structure import Structure
 from jsdm.survey import Survey
@@ -67,6 +67,7 @@ class Local(ChosenFromRecords, FactorEffect):
     nugget: bool | None = None
     scale: float = 0.5
     species_spread: float = SPECIES_SPREAD
+    doubtful: int = field(default=0, repr=False)  # how many of `own_factors`, at the end; the records choose
 
     part_of_known = False
     always_changes = True
@@ -97,16 +98,24 @@ class Local(ChosenFromRecords, FactorEffect):
         return FactorEffect.with_defaults(self._choosing("factors", "own_factors"), survey)
 
     def with_structure(self, structure: Structure, species: pd.Index, others: list[Effect]) -> Self:
-        factors, sets = self.factors or 0, self.own_factors
+        factors, sets, doubtful = self.factors or 0, self.own_factors, self.doubtful
         if "factors" in self.chosen:
             factors = max(factors, structure.factors - sum(other.share_of(structure) for other in others))
         if "own_factors" in self.chosen:
             sets = tuple(tuple(species[members]) for members in structure.sets)
-        return replace(self, factors=factors, own_factors=sets)
+            doubtful = structure.changing.doubtful if structure.changing else 0
+        return replace(self, factors=factors, own_factors=sets, doubtful=doubtful)
+
+    def unfitted(self) -> Self:
+        return replace(super().unfitted(), doubtful=0)
 
     @property
     def own_sets(self) -> Sequence[Sequence[str]]:
         return self.own_factors or ()
+
+    @property
+    def clear_sets(self) -> Sequence[Sequence[str]]:
+        return self.own_sets[: len(self.own_sets) - self.doubtful]
 
     def method_phrase(self) -> str:
         factors = f"{counted(self.factors or 0, 'latent factor')} that varied independently from site to site"
@@ -118,12 +127,19 @@ class Local(ChosenFromRecords, FactorEffect):
         return super().enlarged(more) | ({"nugget": True} if self.nugget else {})
 
     def method_notes(self) -> list[str]:
+        doubtful = (
+            f"The {counted(self.doubtful, 'pair')} that came nearest to standing out had such a factor under "
+            "a narrow, heavy-tailed prior."
+        )
+        return self._of_clear_sets() + [doubtful] * bool(self.doubtful)
+
+    def _of_clear_sets(self) -> list[str]:
         searched = "own_factors" in self.chosen
-        if self.own_factors:
+        if self.clear_sets:
             how = "chosen from the same records before sampling" if searched else "named in advance"
             return [
                 f"Each of these sets of species, {how}, also had a factor of its own, which took a share of "
-                f"their residual variance: {'; '.join(in_words(names) for names in self.own_factors)}."
+                f"their residual variance: {'; '.join(in_words(names) for names in self.clear_sets)}."
             ]
         if searched:
             return [
@@ -139,16 +155,18 @@ class Local(ChosenFromRecords, FactorEffect):
                 "each is the nugget of a spatial factor, whose loadings it shares but for their scale"
             )
         source = "the records chose" if "own_factors" in self.chosen else "stated"
-        if self.own_factors:
+        if self.clear_sets:
             lines.append(
                 f"{source}: a factor of its own, with strength ~ Normal(0, {STRENGTH_SD:g}), for each of"
             )
             lines += [
-                f"  {'pair' if len(names) == 2 else 'guild'} {listed(names, 12)}"
-                for names in self.own_factors
+                f"  {'pair' if len(names) == 2 else 'guild'} {listed(names, 12)}" for names in self.clear_sets
             ]
         elif "own_factors" in self.chosen:
             lines.append("no lone pair or guild stands out in the records")
+        if self.doubtful:
+            lines.append(f"doubtful, so with strength and changes ~ StudentT({TAILS}, 0, a narrow scale):")
+            lines += [f"  pair {listed(names)}" for names in self.own_sets[-self.doubtful :]]
         return lines
 
     @property
@@ -173,7 +191,8 @@ class Local(ChosenFromRecords, FactorEffect):
         )
         if not self.own_factors:
             return shared
-        return add.with_own_factors(shared, Members.of(self.own_factors, survey.occurrences.columns))
+        members = Members.of(self.own_factors, survey.occurrences.columns)
+        return add.with_own_factors(shared, members, self.doubtful)
 
     def fitted(self, survey: Survey, arrays: xr.Dataset, draws: xr.Dataset) -> FittedEffect:
         return _FittedLocal(self, survey, arrays, draws)
