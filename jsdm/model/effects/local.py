@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jsdm.errors import InputError, listed, require_known
+from jsdm.errors import InputError, listed, require_count, require_known
 from jsdm.model.effects.base import ChosenFromRecords, Effect, FactorEffect
 from jsdm.model.effects.fitted import FittedEffect, Known, Rows
 from jsdm.model.effects.spatial import Spatial
@@ -49,6 +49,9 @@ class Local(ChosenFromRecords, FactorEffect):
     factor_spread : float
         The same for each factor's own multiple of the scale, which lets a factor that is not needed fade.
         With 0 all are equally strong, and the chains may mix far more slowly.
+    doubtful : int
+        How many pairs at the end of `own_factors` are shrunk all the same. With `association_formula=`, the
+        search adds those that nearly stand out.
 
     Raises
     ------
@@ -67,7 +70,7 @@ class Local(ChosenFromRecords, FactorEffect):
     nugget: bool | None = None
     scale: float = 0.5
     species_spread: float = SPECIES_SPREAD
-    doubtful: int = field(default=0, repr=False)  # how many of `own_factors`, at the end; the records choose
+    doubtful: int = field(default=0, repr=False)
 
     part_of_known = False
     always_changes = True
@@ -91,6 +94,8 @@ class Local(ChosenFromRecords, FactorEffect):
                 f"not {self.own_factors!r:.80}."
             )
         object.__setattr__(self, "own_factors", tuple(map(tuple, sets)))
+        last_pairs = next((at for at, names in enumerate(reversed(sets)) if len(names) > 2), len(sets))
+        require_count("doubtful", self.doubtful, 0, last_pairs)
 
     def with_defaults(self, survey: Survey) -> Self:
         named = [name for names in self.own_factors or () for name in names]
