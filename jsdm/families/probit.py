@@ -9,6 +9,7 @@ import numpy as np
 from jsdm.families.blocks import UNSURVEYED, by_cell, in_blocks
 from jsdm.families.single import PEAK, RUN, decay, f32, scaled_tail, sum_of_logs
 from jsdm.numerics.jit import vectorised
+from jsdm.numerics.products import aligned
 from jsdm.numerics.simd import align_stack
 
 
@@ -39,8 +40,10 @@ def probabilities(means: np.ndarray, records: np.ndarray, scaled: np.ndarray, ex
 
 @vectorised
 def _score(cells: np.ndarray, sds: np.ndarray, d_sds: np.ndarray, start: int, records: np.ndarray) -> float:
+    align_stack()
     means, seen, total = cells.reshape(-1), records[start : start + len(cells)].reshape(-1), 0.0
-    scaled, exponents = np.empty(RUN, f32), np.empty(RUN, f32)
+    room = aligned(2, RUN)
+    scaled, exponents = room[0], room[1]
     for first in range(0, means.size, RUN):
         probabilities(means[first : first + RUN], seen[first : first + RUN], scaled, exponents)
         total += sum_of_logs(scaled, exponents, min(RUN, means.size - first))

@@ -125,11 +125,17 @@ _wide, _narrow = _panel(_PANEL), _panel(_VECTOR)
 
 
 @compiled
+def aligned(n_rows: int, n_columns: int) -> np.ndarray:
+    """An empty matrix that starts on a cache line."""
+    room = np.empty(n_rows * n_columns + 16, np.float32)
+    start = -np.intp(room.ctypes.data) % 64 // 4
+    return room[start : start + n_rows * n_columns].reshape(n_rows, n_columns)
+
+
+@compiled
 def _multiply(first: np.ndarray, second: np.ndarray, out: np.ndarray) -> None:
     """Write the product to a float32 `out`, or add it to a float64 one."""
-    room = np.empty((len(second) + 2) * _PANEL, np.float32)
-    start = -np.intp(room.ctypes.data) % 64 // 4  # on a cache line
-    panel = room[start : start + len(second) * _PANEL].reshape(len(second), _PANEL)
+    panel = aligned(len(second), _PANEL)
     for column in range(0, second.shape[1], _PANEL):
         if second.shape[1] - column > _VECTOR:
             _wide(first, second, panel, out, column)
@@ -140,7 +146,7 @@ def _multiply(first: np.ndarray, second: np.ndarray, out: np.ndarray) -> None:
 @inlined
 def product(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """`first @ second`, where the second is in C order."""
-    out = np.empty((len(first), second.shape[1]), np.float32)
+    out = aligned(len(first), second.shape[1])
     _multiply(first, second, out)
     return out
 

@@ -55,6 +55,7 @@ def _align_stack(_context: Any) -> Any:
     """Call first in a function with more constants than registers, which LLVM then keeps on the stack.
 
     Unaligned, each of them straddles two cache lines in most runs, and the loop takes a third longer.
+    It also asks for the widest vectors, where on Intel's processors LLVM would use only half of AVX-512.
     """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -62,6 +63,7 @@ def _align_stack(_context: Any) -> Any:
         with builder.goto_entry_block():
             slot = builder.alloca(zero.type)
         slot.align = 64
+        set.add(builder.function.attributes, '"prefer-vector-width"="512"')  # llvmlite's own `add` lacks it
         # An empty instruction that takes the slot's address keeps it from being optimised away.
         builder.asm(ir.FunctionType(ir.VoidType(), [slot.type]), "", "r", [slot], True)
         return context.get_dummy_value()

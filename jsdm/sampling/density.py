@@ -20,7 +20,7 @@ from pytensor.graph.replace import graph_replace
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import toposort
 
-from jsdm.ops import FusedLikelihood
+from jsdm.ops import FusedLikelihood, Reparameterisation
 from jsdm.sampling import interpreter
 from jsdm.sampling.flat import Flat
 from jsdm.sampling.program import Program
@@ -171,6 +171,7 @@ def _graphs(model: pm.Model) -> tuple[_Graphs, list[Any]]:
     if structure not in _REWRITTEN:
         # Merged before the gradient is taken, so that a function called twice is differentiated once.
         density, posterior, *values = rewrite_pregrad(forward)
+        values = _from_the_density(values, density, model.value_vars)
         outputs = [*pytensor.grad(density, model.value_vars), *values, density, posterior, *back]
         # Copies stand for the data, or the first survey's would stay in memory.
         copies = {each: each.type() for each in data}
@@ -178,6 +179,21 @@ def _graphs(model: pm.Model) -> tuple[_Graphs, list[Any]]:
         parts = outputs[:count], outputs[count:-count], outputs[-count:]
         _REWRITTEN[structure] = _Graphs(inputs, list(copies.values()), *parts)
     return _REWRITTEN[structure], data
+
+
+def _from_the_density(values: list[Any], density: Any, raw: list[Any]) -> list[Any]:
+    """The values, with each map from raw coordinates taken from the density, which has computed it already.
+
+    PyMC arranges the maps' parameters differently in the two graphs, so PyTensor cannot merge them.
+    """
+
+    def maps(outputs: list[Any]) -> list[Any]:
+        found = (node for node in toposort(outputs) if isinstance(node.op, Reparameterisation))
+        return [node for node in found if node.inputs[0] in raw]
+
+    known = {node.inputs[0]: node.outputs[0] for node in maps([density])}
+    same = {node.outputs[0]: known[node.inputs[0]] for node in maps(values)}
+    return graph_replace(values, {old: new for old, new in same.items() if old is not new}, strict=False)
 
 
 def _transformed(model: pm.Model, variable: Any) -> Any:

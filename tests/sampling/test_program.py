@@ -120,6 +120,18 @@ def test_a_transform_may_change_the_shape_of_a_matrix():
     np.testing.assert_allclose(point.values.reshape(3, 2).sum(0), 0, atol=1e-12)
 
 
+def test_the_values_at_a_trajectorys_end_repeat_none_of_its_work():
+    model = jsdm.Model(small_survey(), "~ elevation").to_pymc()
+    density = Density(model)
+    assert Operation.CALL not in density._to_results[:, 0]
+    point = density.at(density.start(np.random.default_rng(0)))
+    plain = pytensor.function(
+        model.value_vars, model.replace_rvs_by_values(model.free_RVs), mode=pytensor.Mode("py", None)
+    )
+    expected = plain(*density.positions.split(point.position).values())
+    np.testing.assert_allclose(point.values, np.concatenate(list(map(np.ravel, expected))), atol=1e-5)
+
+
 def test_another_survey_with_other_effects_compiles_nothing():
     Density(jsdm.Model(small_survey(), "~ elevation").to_pymc())
     before = set(compiled_ops._LOADED)
