@@ -89,9 +89,11 @@ def _estimate(draws: xr.DataArray | xr.DataTree) -> str:
 
 def _of_effect(effect: Effect, posterior: xr.DataArray | xr.DataTree) -> list[str]:
     parts, chosen = [], getattr(effect, "chosen", ())
+    field = getattr(effect, "nugget_of", None)
     for size in ("factors", "patterns"):
         if count := getattr(effect, size, None):
-            parts.append(counted(count, size[:-1]) + (", chosen by the records" if size in chosen else ""))
+            how = ", chosen by the records" if size in chosen else ""
+            parts.append(counted(count, size[:-1]) + (f", the nuggets of {field}'s" if field else how))
     if effect.label("scale") in posterior:
         parts.append(f"scale {_estimate(posterior[effect.label('scale')])}")
     if effect.label("range") in posterior:

@@ -94,7 +94,7 @@ def test_pairs_ranks_the_changing_pair_first(fit):
         np.median(before),
         np.median(after),
     ]
-    np.testing.assert_allclose(first["change":].astype(float), expected, atol=1e-5)
+    np.testing.assert_allclose(first["change":].drop("given").astype(float), expected, atol=1e-5)
     assert table["prob_direction"][1:].eq(0.5).all()
 
 

@@ -111,7 +111,7 @@ def test_the_fused_gradient_is_the_one_that_pytensor_finds(family, monkeypatch):
 
 def test_a_factor_move_carries_the_changes_with_it_and_counts_their_jacobian():
     graph, density, point = somewhere(changing())
-    (moves,) = (each for each in factor_moves(graph) if each._prefix == "local_")
+    (moves,) = (each for each in factor_moves(graph) if each._prefixes == ["local_"])
     before, after, without = (density.values.split(point.values.copy()) for _ in range(3))
     odds = moves.propose(after, np.random.default_rng(0))[0]
     del without["local_changes"]
@@ -143,7 +143,9 @@ def test_an_effect_from_outside_the_package_changes_as_its_own_do():
         at = {name: rng.normal(0, 0.5, x.shape) for name, x in graph.initial_point().items()}
         return graph.compile_logp(mode="FAST_COMPILE")(at)
 
-    assert log_density(Outside()) == pytest.approx(log_density(jsdm.Local(2, own_factors=[])))
+    assert log_density(Outside()) == pytest.approx(
+        log_density(jsdm.Local(2, own_factors=[], factor_spread=0))
+    )
 
 
 def test_pymc_draws_records_from_the_priors():

@@ -151,7 +151,7 @@ def test_refusals_leave_no_figure(fit):
         (lambda: plot.coefficients(jsdm.coefficients(fit), ax=[]), "must hold 4"),
         (lambda: plot.correlogram(shares), "jsdm.correlogram"),
         (lambda: plot.ordination(axes["loading"]), "whole Dataset"),
-        (lambda: plot.ordination(axes, (1, 9)), "Unknown axis: '9'"),
+        (lambda: plot.ordination(axes, (1, 99)), "Unknown axis: '99'"),
         (lambda: plot.ordination(axes, colour="rain"), "colour= is a Series"),
         (lambda: plot.ordination(axes, colour=fit.survey.sites["rain"][1:]), "lacks the site 's0'"),
     ]:

@@ -16,7 +16,9 @@ def test_it_says_what_was_fitted_and_what_the_records_chose(fit):
     assert text.startswith("Fit of 6 species at 40 sites")
     assert f"{fit.survey.occurrences.sum(axis=None):.0f} presences in 240 surveyed cells" in text
     assert "formula ~ elevation + rain + habitat" in text
-    assert "local 1 factor, chosen by the records; scale {:.2f} ({:.2f} to {:.2f})".format(*scale) in text
+    local = "local 4 factors, the nuggets of spatial's; scale {:.2f} ({:.2f} to {:.2f})"
+    assert "spatial 4 factors, chosen by the records" in text
+    assert local.format(*scale) in text
     assert "no lone pair or guild stands out" in text
     assert "2 chains of 20" in text
 

@@ -77,11 +77,14 @@ def test_replicates_have_the_predicted_probabilities(gappy, given):
 
 def test_the_log_prior_is_of_the_top_of_the_hierarchy_as_it_was_sampled(gappy, tree):
     draws, found = gappy[1].draws.astype(float), tree["log_prior"]
+    multiples = stats.lognorm(0.7, scale=np.exp(np.linspace(0.7, -0.7, draws.sizes["spatial_factor"])))
     expected = {
         "community_mean": stats.norm(0, [2, 0.5]),
         "spread": stats.lognorm([0.4, 0.75], scale=[1, 0.5]),
         "spatial_position": stats.beta(4, 4),
         "spatial_scale": stats.lognorm(0.6, scale=0.5),
+        "spatial_factor_scales": multiples,
+        "local_factor_scales": multiples,
         "patches_scale": stats.lognorm(0.6, scale=0.5),
         "patches_decay": stats.beta(2, 2),
         "local_scale": stats.halfnorm(0, 3),

@@ -88,7 +88,7 @@ def test_scores_are_those_of_each_folds_own_predictions(fitted):
     within = differences[np.equal.outer(fold[present], fold[absent])]
     assert (own["auc"], own["tjur_r2"]) == pytest.approx(((within > 0).mean(), within.mean()))
     gain = np.log(1 - (given_others - y).abs()).mean() - log_score["sp4"].mean()
-    assert own["gain"] == pytest.approx(gain, abs=0.002)
+    assert own["gain"] == pytest.approx(gain, rel=0.01)  # each conditions by its own approximation
     error = (p - records).sum(axis=1, min_count=1)
     expected = {
         "log_score": np.nanmean(log_score),
