@@ -5,6 +5,7 @@
     python -m benchmarks.nulls.level strain    the default on links and effects that it does not assume
     python -m benchmarks.nulls.level large     the default on 250 species × 450 sites
     python -m benchmarks.nulls.level skewed    the same with skewed effects
+    python -m benchmarks.nulls.level inside    the same under a link inside R, with two spreads of effects
     python -m benchmarks.nulls.level fdr       false discoveries among pairs and among species
 
 Each case draws its effects once and then many matrices. The statistics share one set of null matrices, so
@@ -91,13 +92,17 @@ def planted_case(rng, shape, plant) -> Case:
 
 
 def cases(study: str, rng: np.random.Generator) -> Iterator[Case]:
-    for shape in [(250, 450)] if study in ("large", "skewed") else SHAPES:
+    for shape in [(250, 450)] if study in ("large", "skewed", "inside") else SHAPES:
         if study == "power":
             yield from (planted_case(rng, shape, plant) for plant in (guilds, gradient, exclusion, opposites))
         if study in ("size", "large", "fdr"):
             yield from (null_case(rng, shape, link, spread) for link, spread in LINKS)
         if study in ("strain", "large"):
             yield null_case(rng, shape, nulls.Faddy(0.2, 0.6), 1.0)
+        if study == "inside":
+            for spread in 1.0, 2.0:
+                case = null_case(rng, shape, nulls.Faddy(0.2, 0.6), spread)
+                yield case._replace(name=f"{case.name}, spread {spread:g}")
         if study in ("strain", "skewed"):
             yield null_case(rng, shape, nulls.Faddy(1, 0), 0.7, skewed=True)
             yield null_case(rng, shape, nulls.Faddy(0.3, 1), 1.8, skewed=True)
@@ -146,6 +151,7 @@ def main() -> None:
         "strain": (250, 399),
         "large": (50, 99),
         "skewed": (200, 99),
+        "inside": (150, 99),
         "fdr": (25, 9999),
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)

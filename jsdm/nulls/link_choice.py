@@ -5,7 +5,8 @@ by the method of moments: its mean alignment is the observed one.
 
 The alignment is most of the C-score and of NODF, so it is held near its observed value, and then an error in
 the link hardly matters. An alignment beyond the reach of every link is left to count as pattern. A large
-matrix also shows the link's shape, so there the same sums of curved functions of the totals are held too.
+matrix also shows the link's shape. There the link is sought along a path of links with that shape, and the
+same sums of curved functions of the totals are held too.
 """
 
 import bisect
@@ -14,14 +15,12 @@ import functools
 import numpy as np
 
 from jsdm.nulls.alignment import alignment, swap_size
-from jsdm.nulls.best_link import LEAST_B
-from jsdm.nulls.links import Faddy, Limit, Link
+from jsdm.nulls.link_path import FIRST, LAST, best_crossing, link_at
+from jsdm.nulls.links import Faddy, Link
 from jsdm.nulls.swaps import NO_LIMIT
 from jsdm.nulls.unknown_odds import UnknownOdds
 
-# Places on the boundary of R (see _boundary_link), from the link that aligns least to the one that does most.
-_FIRST, _LAST = LEAST_B / (1 + LEAST_B), 2
-_PLACES = (_FIRST, 0.15, 0.3, 0.5, 0.75, 1, 1.5, 1.75, _LAST)
+_PLACES = (FIRST, 0.15, 0.3, 0.5, 0.75, 1, 1.5, 1.75, LAST)
 # The alignment may move by this many typical swaps. Narrower limits would slow the chain.
 _TOLERANCE = 2.5
 
@@ -39,12 +38,14 @@ def calibrated_chain(matrix: np.ndarray, rng: np.random.Generator) -> UnknownOdd
         # With all species or all sites alike, no link differs from another.
         return chain_under(Faddy(1, 1))
 
+    crossing = best_crossing(matrix)
+
     @functools.cache
     def trial(place: float) -> np.ndarray:
-        chain = chain_under(_boundary_link(place))
+        chain = chain_under(link_at(place, crossing))
         chain.start(chain.renewal, renewals=10)
         # At the two ends the mean becomes a limit on the alignment, so it must be known better.
-        return chain.alignments(300 if place in (_FIRST, _LAST) else 60)
+        return chain.alignments(300 if place in (FIRST, LAST) else 60)
 
     def mean(place: float) -> int:
         return round(trial(place).mean())
@@ -52,9 +53,9 @@ def calibrated_chain(matrix: np.ndarray, rng: np.random.Generator) -> UnknownOdd
     least, most = observed - tolerance, observed + tolerance
     above = bisect.bisect(_PLACES, observed, key=mean)
     if above == 0:
-        place, least, most = _FIRST, -NO_LIMIT, max(most, mean(_FIRST))
+        place, least, most = FIRST, -NO_LIMIT, max(most, mean(FIRST))
     elif above == len(_PLACES):
-        place, least, most = _LAST, min(least, mean(_LAST)), NO_LIMIT
+        place, least, most = LAST, min(least, mean(LAST)), NO_LIMIT
     else:
         low, high = _PLACES[above - 1 : above + 1]
         # A large matrix tells links apart finely enough for the curve between two places to matter.
@@ -62,16 +63,6 @@ def calibrated_chain(matrix: np.ndarray, rng: np.random.Generator) -> UnknownOdd
             middle = (low + high) / 2
             low, high = (middle, high) if mean(middle) <= observed else (low, middle)
         place = float(np.interp(observed, [mean(low), mean(high)], [low, high]))
-    chain = chain_under(_boundary_link(place))
+    chain = chain_under(link_at(place, crossing))
     chain.hold_alignment(least, most)
     return chain
-
-
-def _boundary_link(place: float) -> Link:
-    """The links with c = 1 from 0 to 1, where they reach cloglog, then those with c = -b up to the limit."""
-    if place < 1:
-        return Faddy(max(place / (1 - place), LEAST_B), 1)
-    if place < 2:
-        b = (place - 1) / (2 - place)
-        return Faddy(b, -b) if b else Faddy(1, 0)
-    return Limit()

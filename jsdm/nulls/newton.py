@@ -33,7 +33,7 @@ class Likelihood:
     """The likelihood of a matrix of 0, 1 and NaN in which every cell is free."""
 
     def __init__(self, matrix: np.ndarray) -> None:
-        self._sites = len(matrix)
+        self._sites, self._cells = len(matrix), matrix.size
         self._present = np.flatnonzero(matrix == 1)
         self._unsurveyed = np.flatnonzero(np.isnan(matrix))
         self._absent = matrix == 0
@@ -72,7 +72,7 @@ class Likelihood:
 
     def _descend(self, link: Link, effects: np.ndarray, tolerance: float, barrier: float = 0) -> Optimum:
         here = self._terms(link, effects, barrier)
-        if here.deviance > 3 * here.slope.size:
+        if here.deviance > 3 * self._cells:
             # Worse than tossing coins: some absence is all but impossible, and Newton's steps would be tiny.
             ceilings = np.arange(-0.5, -40, -0.5)
             ceiling = ceilings[np.argmax(link.hazard(ceilings).value < 2)]  # Within R, the first.
@@ -93,6 +93,26 @@ class Likelihood:
             effects, here = effects + length * step, there
             radius = max(radius / 4, 1) if halvings else min(radius * 4, 1e3)
         return Optimum(effects, here.deviance, False)
+
+
+class PooledLikelihood(Likelihood):
+    """The likelihood of a table of `presences` among `cells`, whose rows and columns are groups."""
+
+    def __init__(self, presences: np.ndarray, cells: np.ndarray) -> None:
+        super().__init__(presences / cells)
+        self._cells, self._absent = cells.sum(), presences < cells
+        self._counts = presences, cells - presences
+
+    def _terms(self, link: Link, effects: np.ndarray, barrier: float = 0) -> _Terms:
+        hazard, rise, bend = link.hazard(self.log_means(effects))
+        presences, absences = self._counts
+        loss, slope, weight = (
+            presences * present + absences * absent
+            for present, absent in zip(
+                _presences(hazard, rise, bend), (hazard, -rise, rise * bend), strict=True
+            )
+        )
+        return _Terms(2 * float(loss.sum()), slope, weight)
 
 
 def _presences(hazard: np.ndarray, rise: np.ndarray, bend: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.special import expit
 
@@ -13,7 +13,9 @@ from jsdm import nulls
 from jsdm.nulls.alignment import alignment
 from jsdm.nulls.effects import EffectPosterior
 from jsdm.nulls.link_choice import calibrated_chain
+from jsdm.nulls.link_path import FIRST, LAST, best_crossing, link_at
 from jsdm.nulls.metropolis import draw_effects
+from jsdm.nulls.newton import Likelihood, PooledLikelihood
 from jsdm.nulls.null_matrices import Curveball, KnownOdds
 from jsdm.nulls.unknown_odds import UnknownOdds
 from jsdm.numerics import bits
@@ -157,6 +159,45 @@ def test_link_is_recovered_given_the_totals(null_matrix, link):
         assert_array_equal(draw.sum(axis=0), matrix.sum(axis=0))
         assert_array_equal(draw.sum(axis=1), matrix.sum(axis=1))
         assert chain.bounds.least <= alignment(draw) <= chain.bounds.most
+
+
+def test_a_link_inside_the_region_gives_the_c_scores_of_the_true_link(null_matrix):
+    """The link on the boundary that has the same alignment makes them 0.7 standard deviations too high."""
+    rng, truth, shifts = np.random.default_rng(0), nulls.Faddy(0.2, 0.6), []
+    for _ in range(3):
+        matrix = null_matrix(rng, 450, 250, truth, spread=2) > 0
+        chosen, true = calibrated_chain(matrix, rng), UnknownOdds(matrix, rng, truth)
+        true.hold_curved_sums(matrix)
+        true.hold_alignment(chosen.bounds.least, chosen.bounds.most)
+        for chain in chosen, true:
+            chain.start(thin=2 * chain.renewal, renewals=10)
+        got, wanted = (bits.c_scores(chain.draw(70)) for chain in (chosen, true))
+        shifts.append((got.mean() - wanted.mean()) / wanted.std())
+    # Each mean is worth about 60 independent matrices.
+    assert abs(np.mean(shifts)) < 3.5 * np.sqrt(2 / 60 / len(shifts))
+
+
+@pytest.mark.parametrize("crossing", [None, 0.05, 0.4, 12.8])
+def test_a_path_runs_through_the_region_without_a_jump(crossing):
+    links = [link_at(place, crossing) for place in np.linspace(FIRST, LAST, 400)]
+    assert all(link.in_region for link in links)
+    chances = np.array([link.probability(1.0) for link in links])
+    assert_allclose(chances[[0, -1]], [1 - 21**-0.05, 1 - np.exp(1 - np.e)])
+    assert 0 < np.diff(chances).min() < np.diff(chances).max() < 0.015
+
+
+def test_pooling_equals_the_full_fit_where_a_group_is_of_copies(finches):
+    matrix, link = finches.to_numpy(float), nulls.Faddy(0.2, 0.6)
+    copies = 1 + np.arange(len(matrix))[:, None] % 3
+    pooled = PooledLikelihood(copies * matrix, copies * np.ones_like(matrix)).maximise(link)
+    full = Likelihood(np.repeat(matrix, copies[:, 0], axis=0)).maximise(link)
+    assert pooled.deviance == pytest.approx(full.deviance)
+
+
+def test_a_large_matrix_with_almost_no_free_cells_keeps_the_boundary():
+    nested = np.tri(80, dtype=bool)
+    nested[40:42, 40:42] = np.eye(2)
+    assert best_crossing(nested) is None
 
 
 def test_a_singleton_does_not_make_the_steps_grow_with_the_sites():
