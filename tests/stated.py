@@ -68,7 +68,9 @@ def stated_fit(
     )
     # Random records now and then suggest a lone pair, which would upset a test's stated correlations.
     effects = [
-        replace(effect, own_factors=()) if "own_factors" in getattr(effect, "chosen", ()) else effect
+        replace(effect, own_factors=(), doubtful=0)
+        if "own_factors" in getattr(effect, "chosen", ())
+        else effect
         for effect in specification.effects
     ]
     specification = replace(specification, effects=tuple(effects))

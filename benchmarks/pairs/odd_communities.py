@@ -81,6 +81,11 @@ def with_hmsc(community: Community) -> dict:
     return score(community, *bounds) | {"seconds": time.monotonic() - began}
 
 
+def _number(case: str) -> int:
+    """With one seed the strengths would share their unrelated species, and so any false sign."""
+    return list(STRENGTHS).index(case) if case in STRENGTHS else 0
+
+
 def summary(rows: pd.DataFrame) -> pd.DataFrame:
     """A row for each case."""
     cases = rows.assign(any_sign=rows["signs"] > 0).groupby("case", sort=False)
@@ -102,7 +107,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     for seed in given.seeds:
         for case in STRENGTHS if given.cases == ["strengths"] else given.cases:
-            community = (CASES | STRENGTHS)[case](np.random.default_rng(seed))
+            community = (CASES | STRENGTHS)[case](np.random.default_rng(seed + 1_000 * _number(case)))
             scores = with_hmsc(community) if given.hmsc else with_jsdm(community, given.draws)[1]
             rows.append({"case": case, "seed": seed} | scores)
             if given.out:

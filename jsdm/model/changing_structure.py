@@ -2,10 +2,7 @@
 
 Pairs are chosen by their scores for a change, at a false discovery rate of 5%: one that turns from positive
 to negative has no association on average. A change that many species share is left to the shared factors.
-
-A pair without a factor of its own is pooled with the unrelated ones, and its interval is then narrow whatever
-its records say. So the few pairs that come nearest to standing out, on average or for a change, get a factor
-too. They are doubtful, and their priors are narrow with heavy tails, which leaves the doubt in the interval.
+A pair is doubtful if it nearly stands out either on average or for a change.
 """
 
 from typing import NamedTuple
@@ -18,11 +15,11 @@ from jsdm.model.change_scores import change_scores, combined, orthonormal
 from jsdm.model.factor_analysis import FactorAnalysis
 from jsdm.model.own_sets import (
     ABOVE_NOISE,
-    LEAST_CORRELATION,
     MOST_SETS,
     SMOOTH_SET,
     WITH_MEMBER,
     Scores,
+    doubtful_pairs,
     find_sets,
 )
 from jsdm.model.patchiness import Basis, without_own_variation
@@ -30,8 +27,6 @@ from jsdm.model.patchiness import Basis, without_own_variation
 FALSE_CHANGE_RATE = 0.05
 
 _WIDE = 4  # the number of species, in effect, beyond which a change is one of shared factors
-_DOUBTFUL = 2.2  # standard errors. Below that, the narrow prior would pool a pair all the same.
-_MOST_DOUBTFUL, _SPECIES_PER_DOUBTFUL = 8, 3  # Each costs about as much time as a shared factor.
 
 
 class Changing(NamedTuple):
@@ -83,18 +78,8 @@ def find_changes(
             spatial += 1
         if not any({*members} <= {*others} for others in sets):
             sets.append(members)
-    doubtful = _doubtful([average, scores], sets)
+    doubtful = doubtful_pairs([average, scores], sets)
     return Changing(int(wide), spatial, sets[:MOST_SETS] + doubtful, len(doubtful))
-
-
-def _doubtful(scores: list[Scores], sets: list[list[int]]) -> list[list[int]]:
-    """The pairs outside the `sets` that come nearest to standing out, in any of the `scores`."""
-    size = np.max([np.abs(z) * (np.abs(correlation) > LEAST_CORRELATION) for z, correlation in scores], 0)
-    for members in sets:
-        size[np.ix_(members, members)] = 0
-    pairs = np.argwhere(np.triu(size, 1) > _DOUBTFUL)
-    most = min(_MOST_DOUBTFUL, -(-len(size) // _SPECIES_PER_DOUBTFUL))
-    return pairs[np.argsort(-size[*pairs.T], kind="stable")[:most]].tolist()
 
 
 def _spatial_change(score: np.ndarray, term: np.ndarray, pattern: np.ndarray, near: np.ndarray) -> bool:

@@ -4,7 +4,7 @@
    those of noise, whose edge the Marchenko-Pastur law gives.
 2. They are rotated by varimax, and those that only a few species load on are taken out again.
 3. Each pair whose score then stands out, at a false discovery rate of 2%, gets a factor. It becomes a guild
-   if other species score with both of its members.
+   if other species score with both of its members. Those that nearly stand out are doubtful: see `own_sets`.
 4. A factor, pair or guild that neighbouring sites share is counted as a spatial factor.
 5. Where associations can change, `changing_structure` adds the factors that their changes need.
 
@@ -21,7 +21,7 @@ from scipy.spatial import KDTree
 from jsdm.families import Family
 from jsdm.model.changing_structure import Changing, find_changes
 from jsdm.model.factor_analysis import FactorAnalysis
-from jsdm.model.own_sets import ABOVE_NOISE, LARGEST_GUILD, SMOOTH_SET, Scores, find_sets
+from jsdm.model.own_sets import ABOVE_NOISE, LARGEST_GUILD, SMOOTH_SET, Scores, doubtful_pairs, find_sets
 from jsdm.model.patchiness import (
     Basis,
     differ_between_levels,
@@ -40,6 +40,7 @@ _LEAST_EIGENVALUE = 0.75
 _MEMBER = 3.5  # standard errors
 _SMOOTH = 0.15  # the correlation between neighbouring sites from which a factor is spatial
 _NEIGHBOURS = 3
+_DOUBTFUL_BY_CHANCE = 1.5
 
 
 class Levels(NamedTuple):
@@ -59,6 +60,8 @@ class Structure(NamedTuple):
     """How many of those are alike at neighbouring sites."""
     sets: list[list[int]]
     """The species of each lone pair or guild, the clearest first."""
+    doubtful: int = 0
+    """How many at the end of them are doubtful pairs."""
     changing: Changing | None = None
     """What changing associations ask for. The fields above include it."""
     patchy: tuple[int, ...] = ()
@@ -99,11 +102,12 @@ def find_structure(
         members for members in sets if near is None or not _spatial_set(analysis.score[:, members], near)
     ]
     moved, spatial = len(sets) - len(local), 0 if near is None else _count_spatial(analysis.factors, near)
-    found = Structure(wide.shape[1] + moved, spatial + moved, local)
+    doubtful = doubtful_pairs([scores], sets, _DOUBTFUL_BY_CHANCE)
+    found = Structure(wide.shape[1] + moved, spatial + moved, local + doubtful, len(doubtful))
     if changing is not None:
         more = find_changes(analysis, bases, changing, near, local, scores)
         factors = max(found.factors, more.shared) + more.spatial
-        found = Structure(factors, found.spatial + more.spatial, more.sets, more)
+        found = Structure(factors, found.spatial + more.spatial, more.sets, more.doubtful, more)
     left = analysis.score, analysis.information
     by_name = {
         name: Levels(between[name], differ_between_levels(*left, each)) for name, each in levels.items()

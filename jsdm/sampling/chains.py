@@ -54,9 +54,15 @@ class Chains:
         return cls(transition, entropy, points, curvature, np.full((2, count), np.log(_FIRST_STEP)))
 
     @classmethod
-    def restore(cls, transition: Transition, entropy: int, saved: xr.Dataset) -> Self:
-        """The chains that `to_dataset` described."""
-        points = tuple(transition.density.at(position.copy()) for position in saved["position"].to_numpy())
+    def restore(
+        cls, transition: Transition, entropy: int, saved: xr.Dataset, last: np.ndarray | None
+    ) -> Self:
+        """The chains that `to_dataset` described, and whose `last` draws (chain, value) are these, if any."""
+        density = transition.density
+        points = tuple(density.at(position.copy()) for position in saved["position"].to_numpy())
+        same = np.allclose(saved.get("log_density", np.nan), [point.log_density for point in points])
+        if last is not None and not same:  # another version of jsdm, with other coordinates, made them
+            points = tuple(density.at(density.locate(values)) for values in last)
         curvature, log_steps = (saved[name].to_numpy() for name in ("curvature", "log_steps"))
         return cls(transition, entropy, points, curvature, log_steps, int(saved["age"]))
 
@@ -65,6 +71,7 @@ class Chains:
         return xr.Dataset(
             {
                 "position": (("chain", "coordinate"), np.array([point.position for point in self.points])),
+                "log_density": ("chain", [point.log_density for point in self.points]),
                 "curvature": ("coordinate", self.curvature),
                 "log_steps": (("estimate", "chain"), self.log_steps),
                 "age": self.age,

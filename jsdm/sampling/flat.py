@@ -1,5 +1,6 @@
 """A PyMC model's free variables, end to end in one vector."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -50,6 +51,6 @@ class Flat:
         leading = flat.shape[:-1]
         return {name: flat[..., at].reshape(leading + self.shapes[name]) for name, at in self._parts.items()}
 
-    def join(self, arrays: dict[str, np.ndarray]) -> np.ndarray:
+    def join(self, arrays: Mapping[Any, Any]) -> np.ndarray:
         """The arrays as a new flat vector."""
         return np.concatenate([np.ravel(arrays[name]) for name in self.shapes], dtype=float)

@@ -167,7 +167,7 @@ class Run:
         with ticking("Compiling, the first time only", show=self._show):
             transition = Transition(self._model)
         if "position" in self._earlier:
-            return Chains.restore(transition, self.state.entropy, self._earlier)
+            return Chains.restore(transition, self.state.entropy, self._earlier, self._store.last())
         return Chains.start(transition, self.state.entropy, self.request.chains)
 
     def _judge(self) -> Diagnosis:

@@ -89,6 +89,13 @@ class Store:
         }
         return xr.Dataset(variables, self._index() | self._coords)
 
+    def last(self) -> np.ndarray | None:
+        """(chain, value): the last kept draws, flat, if there are any."""
+        if not self.count:
+            return None
+        last = self.draws().isel(draw=-1)
+        return np.array([self._flat.join(dict(last.isel(chain=chain))) for chain in range(self._chains)])
+
     def statistics(self) -> xr.Dataset:
         """The kept draws' statistics. `diverging` covers every transition since the draw before."""
         kept: dict[str, np.ndarray]

@@ -21,7 +21,7 @@ def local_of(community, effects=None):
 
 
 def members(local):
-    return {tuple(int(name[2:]) for name in names) for names in local.own_factors}
+    return {tuple(int(name[2:]) for name in names) for names in local.clear_sets}
 
 
 @pytest.mark.parametrize("case", ["ten_pairs", "no_coordinates"])
@@ -44,13 +44,13 @@ def test_guilds_are_found_whole_and_pairs_beside_shared_factors():
 def test_independent_species_seldom_get_a_factor(case):
     found = [local_of(made(case, seed)) for seed in range(20)]
     assert {local.factors for local in found} == {5 + 3}
-    assert sum(bool(local.own_factors) for local in found) <= 3  # at 2%, more has a chance of 0.0006
+    assert sum(bool(local.clear_sets) for local in found) <= 3  # at 2%, more has a chance of 0.0006
 
 
 def test_rare_species_that_met_by_chance_get_no_factor():
     rng = np.random.default_rng(0)
     survey = jsdm.Survey(pd.DataFrame((rng.random((300, 150)) < 0.01).astype(int)))
-    assert jsdm.Model(survey).specification.effects[0].own_factors == ()
+    assert jsdm.Model(survey).specification.effects[0].clear_sets == ()
 
 
 def test_the_number_of_factors_follows_the_records_unless_it_is_stated():
@@ -109,10 +109,18 @@ def test_a_pair_that_shares_only_a_field_gets_no_local_factor():
     assert members(local_of(community, [jsdm.Local()])) == {(0, 1), (2, 3)}
 
 
+def test_a_pair_that_nearly_stands_out_is_doubtful_and_few_others_are():
+    # At 300 sites a correlation of 0.3 is about 3.2 standard errors, and a doubtful pair needs 2.9.
+    found = [local_of(surveyed(np.random.default_rng(seed), among(30, *pairs(0.3)))) for seed in range(12)]
+    doubted = sum(("sp000", "sp001") in local.own_sets[len(local.clear_sets) :] for local in found)
+    assert doubted >= 2
+    assert sum(local.doubtful for local in found) - doubted <= 33  # Poisson, with a mean of at most 18
+
+
 def test_other_records_choose_again_and_stated_sets_stay():
     local = local_of(made("one_pair"))
     assert "pair 'sp000', 'sp001'" in "\n".join(local.describe())
-    assert local_of(made("none"), [local.unfitted()]).own_factors == ()
+    assert local_of(made("none"), [local.unfitted()]).clear_sets == ()
     stated = local_of(made("none"), [jsdm.Local(own_factors=[["sp003", "sp004"]])])
     assert members(stated) == members(stated.unfitted()) == {(3, 4)}
 
@@ -121,7 +129,7 @@ def test_gaps_in_the_records_hide_no_pair():
     rng = np.random.default_rng(0)
     survey = surveyed(rng, among(20, *pairs(0.8)), 500).survey
     survey.occurrences = survey.occurrences.mask(rng.random((500, 20)) < 0.2)
-    assert ("sp000", "sp001") in jsdm.Model(survey, "~ wet").specification.effects[-1].own_factors
+    assert ("sp000", "sp001") in jsdm.Model(survey, "~ wet").specification.effects[-1].clear_sets
 
 
 @pytest.mark.parametrize("sets", [("sp0", "sp1"), [("sp0", "sp0")], [("sp0",)], 3])
@@ -175,7 +183,7 @@ def test_species_that_each_differ_between_levels_are_no_pairs_but_a_true_pair_is
             "time": [jsdm.Temporal("level"), jsdm.Local()],
         }
         model = jsdm.Model(jsdm.Survey(records, sites, coords=("x", "y")), "~ 1", effects.get(design))
-        found += next(each for each in model.specification.effects if each.name == "local").own_factors
+        found += next(each for each in model.specification.effects if each.name == "local").clear_sets
     assert found.count(("sp0", "sp1")) >= 4
     assert len(found) - found.count(("sp0", "sp1")) <= 1  # each survey has about a 4% chance of one
 
@@ -187,7 +195,7 @@ def test_species_that_were_never_surveyed_together_are_no_pairs():
         records.iloc[:150, :10] = records.iloc[150:, 10:] = np.nan
         model = jsdm.Model(jsdm.Survey(records, survey.sites, coords=("x", "y")))
         first_half = [
-            {name < "sp010" for name in names} for names in model.specification.effects[-1].own_factors
+            {name < "sp010" for name in names} for names in model.specification.effects[-1].clear_sets
         ]
         assert all(len(halves) == 1 for halves in first_half)
 

@@ -90,6 +90,15 @@ def test_the_chains_of_format_1_go_on_under_their_own_priors():
     assert longer.idata.sample_stats["accepted"][:, count:].mean() > 0.5
 
 
+@pytest.mark.filterwarnings("ignore::jsdm.ConvergenceWarning")
+def test_chains_saved_in_other_coordinates_go_on_from_their_last_draws():
+    fit = jsdm.load(SAVED.with_stem("format_3"))
+    fit.idata["sampler"]["position"].to_numpy()[...] = 30
+    count, longer = fit.draws.sizes["draw"], jsdm.extend(fit, draws=3, progress=False)
+    before, after = fit.idata.sample_stats["lp"], longer.idata.sample_stats["lp"][:, count:]
+    assert abs(after.mean() - before.mean()) < 4 * before.std()
+
+
 def test_a_truncated_foreign_missing_or_newer_file_is_explained(path):
     other = path.with_name("other.nc")
     with pytest.raises(jsdm.InputError, match="no file"):

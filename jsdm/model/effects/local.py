@@ -50,8 +50,8 @@ class Local(ChosenFromRecords, FactorEffect):
         The same for each factor's own multiple of the scale, which lets a factor that is not needed fade.
         With 0 all are equally strong, and the chains may mix far more slowly.
     doubtful : int
-        How many pairs at the end of `own_factors` are shrunk all the same. With `association_formula=`, the
-        search adds those that nearly stand out.
+        How many pairs at the end of `own_factors` are shrunk all the same. The search adds those that nearly
+        stand out, and their intervals then show the doubt.
 
     Raises
     ------
@@ -108,11 +108,11 @@ class Local(ChosenFromRecords, FactorEffect):
             factors = max(factors, structure.factors - sum(other.share_of(structure) for other in others))
         if "own_factors" in self.chosen:
             sets = tuple(tuple(species[members]) for members in structure.sets)
-            doubtful = structure.changing.doubtful if structure.changing else 0
+            doubtful = structure.doubtful
         return replace(self, factors=factors, own_factors=sets, doubtful=doubtful)
 
     def unfitted(self) -> Self:
-        return replace(super().unfitted(), doubtful=0)
+        return replace(super().unfitted(), doubtful=0 if "own_factors" in self.chosen else self.doubtful)
 
     @property
     def own_sets(self) -> Sequence[Sequence[str]]:
@@ -170,7 +170,9 @@ class Local(ChosenFromRecords, FactorEffect):
         elif "own_factors" in self.chosen:
             lines.append("no lone pair or guild stands out in the records")
         if self.doubtful:
-            lines.append(f"doubtful, so with strength and changes ~ StudentT({TAILS}, 0, a narrow scale):")
+            lines.append(
+                f"doubtful, so with strength and any changes ~ StudentT({TAILS}, 0, a narrow scale):"
+            )
             lines += [f"  pair {listed(names)}" for names in self.own_sets[-self.doubtful :]]
         return lines
 
