@@ -17,8 +17,10 @@ _LOG_PRIOR = -0.5 * _LUCK**2 - logsumexp(-0.5 * _LUCK**2)
 def by_site(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """Sums over each site's visits, which are along the second axis."""
     found = np.zeros((len(values), len(starts) - 1, *values.shape[2:]))
-    if (visited := np.diff(starts) > 0).any():
-        found[:, visited] = np.add.reduceat(values, starts[:-1][visited], axis=1)
+    # Every site's first visit, then its second, and so on. `np.add.reduceat` is slow on a middle axis.
+    for nth in range(int((counts := np.diff(starts)).max(initial=0))):
+        sites = slice(None) if counts.min() > nth else np.flatnonzero(counts > nth)
+        found[:, sites] += values.take(starts[:-1][sites] + nth, axis=1)
     return found
 
 
@@ -26,7 +28,8 @@ def alone(means: np.ndarray, scale: np.ndarray, detections: np.ndarray, starts: 
     """(species, site, draw), of each species' own history, whatever the luck was."""
     signs = np.nan_to_num(2 * detections - 1)[..., None]
     logs = normal_log_cdf(means * (signs / np.sqrt(1 + scale**2)), overwrite=True)
-    return by_site(logs * np.abs(signs), starts)
+    logs[signs[..., 0] == 0] = 0
+    return by_site(logs, starts)
 
 
 def together(
