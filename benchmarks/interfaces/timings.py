@@ -1,6 +1,6 @@
 """CPU time and peak memory of every public function, plot and command, at four sizes, as a Markdown table.
 
-Usage: python -m benchmarks.interfaces.timings [--only TEXT ...] [--sizes NAME ...]
+Usage: python -m benchmarks.interfaces.timings [--only TEXT ...] [--sizes NAME ...] [--draws N]
 
 Each call runs in a forked process, once its inputs are made and its kernels compiled. Fits have stated draws,
 so that only the calls that sample do. It needs Linux, and for from_hmsc R with Hmsc.
@@ -40,14 +40,19 @@ SIZES = {
 FORMULA = "~ poly(rain, 2) + heat + soil"
 HMSC_FILE = Path(__file__).with_name("hmsc_file.R")
 SHORT = {"seed": 1, "chains": 2, "tune": 20, "draws": 10}
+STATED = {"chains": 4, "draws": 100}
 
 CALLS = """
 jsdm.Survey(occurrences_csv, sites_csv, coords=("x", "y"))
 jsdm.Survey(occurrences, sites, traits=traits, tree=tree)
+jsdm.Survey(detections_csv, sites_csv, visits=visits_csv)
 jsdm.survey.read_occurrences(long_csv)
 jsdm.survey.read_table(grid_csv)
 jsdm.read_raster(grid_tif)
 jsdm.Model(survey, FORMULA)
+jsdm.Model(counts, FORMULA, family="counts")
+jsdm.Model(visited, FORMULA, family=jsdm.Detections("~ wind"))
+jsdm.Model(survey, FORMULA, association_formula="~ heat")
 model.to_pymc()
 model.fit(**SHORT)
 jsdm.extend(sampled, draws=10)
@@ -58,17 +63,20 @@ jsdm.from_hmsc(fit_rds)
 fit.thin(20)
 fit.pymc_trace()
 jsdm.pairs(fit)
+jsdm.pairs(fit_of_changes)
 jsdm.correlations(fit)
 jsdm.trait_effects(fit_with_traits)
 jsdm.gradient(fit, "rain", others="follow")
 jsdm.pair_table(means, means[::-1], 0.4)
 jsdm.odds_ratios(fit, pair, grid)
 jsdm.odds_ratios(fit, pair, grid, given="spatial")
+jsdm.odds_ratios(fit_of_changes, pair, grid)
 jsdm.joint_probabilities(fit, pair, grid)
 jsdm.predict(fit)
 jsdm.detection(fit_of_visits)
 jsdm.abundance(fit_of_counts, grid, species=pair)
 jsdm.predict(fit, grid, species=pair)
+jsdm.predict(fit_of_hmsc, grid, species=pair)
 jsdm.predict(fit, species=pair, observed=occurrences)
 jsdm.latent_means(fit)
 jsdm.richness(fit)
@@ -80,7 +88,11 @@ jsdm.partition_associations(fit)
 jsdm.correlogram(fit)
 jsdm.ordination(fit)
 jsdm.check(fit, seed=1)
+jsdm.check(fit_of_counts, replicates=100, seed=1)
+jsdm.check(fit_of_visits, replicates=100, seed=1)
 jsdm.loo(fit, seed=1)
+jsdm.loo(fit_of_counts, seed=1)
+jsdm.loo(fit_of_visits, seed=1)
 jsdm.to_arviz(fit, pymc_model=model.to_pymc(), seed=1)
 jsdm.scores(fit)
 jsdm.methods(fit)
@@ -119,7 +131,11 @@ COMMANDS = """
 python -c "import jsdm"
 jsdm --help
 jsdm fit {occurrences_csv} {sites_csv} --coords x y --chains 2 --tune 20 --draws 10 --out new.nc
+jsdm fit {counts_csv} {sites_csv} --family counts --chains 2 --tune 20 --draws 10 --out new.nc
+jsdm fit {detections_csv} {sites_csv} --visits {visits_csv} --chains 2 --tune 20 --draws 10 --out new.nc
 jsdm map {fit_nc} {grid_tif} --pair sp0,sp1 --out map.png --out map.tif
+jsdm map {changes_nc} {grid_tif} --strongest 1 --out map.png
+jsdm map {fit_rds} {grid_tif} --pair sp0,sp1 --given place --out map.tif
 jsdm null {occurrences_csv} --n-resamples 199 --seed 1
 """.strip().splitlines()
 
@@ -129,14 +145,16 @@ INPUTS = {
     "survey": 'jsdm.Survey(occurrences, sites, coords=("x", "y"))',
     "model": "jsdm.Model(survey, FORMULA)",
     "sampled": "model.fit(**SHORT)",
-    "fit": "stated_fit(survey, FORMULA, chains=4, draws=100)",
+    "fit": "stated_fit(survey, FORMULA, **STATED)",
     "with_traits": 'jsdm.Survey(occurrences, sites, coords=("x", "y"), traits=traits)',
     "counts": 'jsdm.Survey(occurrences.mul(np.arange(len(sites)) % 9 + 1, axis=0), sites, coords=("x", "y"))',
-    "fit_of_counts": 'stated_fit(counts, FORMULA, family="counts", chains=4, draws=100)',
+    "fit_of_counts": 'stated_fit(counts, FORMULA, family="counts", **STATED)',
     "visited": "visited_survey(survey)",
-    "fit_of_visits": 'stated_fit(visited, FORMULA, family=jsdm.Detections("~ wind"), chains=4, draws=100)',
+    "fit_of_visits": 'stated_fit(visited, FORMULA, family=jsdm.Detections("~ wind"), **STATED)',
+    "fit_of_changes": 'stated_fit(survey, FORMULA, association_formula="~ heat", **STATED)',
+    "fit_of_hmsc": "jsdm.from_hmsc(fit_rds)",
     "of_detection": "jsdm.detection(fit_of_visits)",
-    "fit_with_traits": 'stated_fit(with_traits, FORMULA, trait_formula="~ height", chains=4, draws=100)',
+    "fit_with_traits": 'stated_fit(with_traits, FORMULA, trait_formula="~ height", **STATED)',
     "pair": '["sp0", "sp1"]',
     "means": "np.random.default_rng(0).normal(-1, 1, (grid.rain.size, 400))",
     "surface": "jsdm.odds_ratios(fit, pair, grid)",
@@ -160,10 +178,14 @@ INPUTS = {
 FILES = {
     "occurrences_csv": "occurrences.astype(int).to_csv(path)",
     "long_csv": "occurrences.stack().rename('count')[lambda n: n > 0].to_csv(path)",
+    "counts_csv": "counts.amounts.astype(int).to_csv(path)",
+    "detections_csv": "visited.detections.astype(int).to_csv(path)",
+    "visits_csv": "visited.visits.to_csv(path)",
     "sites_csv": "sites.to_csv(path)",
     "grid_csv": "grid.to_dataframe().to_csv(path)",
     "grid_tif": "jsdm.write_raster(grid, path)",
     "fit_nc": "fit.save(path)",
+    "changes_nc": "fit_of_changes.save(path)",
     "fit_rds": "subprocess.run(['Rscript', HMSC_FILE, occurrences_csv, sites_csv, 'fit.rds'], check=True)",
 }
 
@@ -264,7 +286,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", nargs="+", default=[""], help="time the calls that hold any of these")
     parser.add_argument("--sizes", nargs="+", default=list(SIZES), choices=SIZES)
+    parser.add_argument("--draws", type=int, default=STATED["draws"], help="of each stated chain")
     arguments = parser.parse_args()
+    STATED["draws"] = arguments.draws
     cells = {call: [] for call in CALLS + COMMANDS if any(text in call for text in arguments.only)}
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         inputs = Inputs(*SIZES["small"])
