@@ -84,6 +84,8 @@ def _by_jsdm(fit: Fit) -> Iterator[str]:
         f"{accept:g}{seed}) for {int(sampler['age']) - made:,} warm-up and {made:,} further iterations, "
         f"and kept {_kept(fit)}."
     )
+    if any(str(name).endswith("_factors") for name in fit.draws):
+        yield "Each iteration ended with Metropolis moves that changed factors and loadings together."
     if fit.cut_short:
         yield "Sampling was interrupted before it was complete."
     elif request.draws is None:

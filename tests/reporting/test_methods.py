@@ -32,6 +32,7 @@ def test_it_follows_the_model_and_the_run():
         "1 latent factor that varied over time (year)",
         "2 chains of Hamiltonian Monte Carlo (target acceptance rate 0.8, seed 1)",
         "for 50 warm-up and 10 further iterations",
+        "Each iteration ended with Metropolis moves",
         "jsdm [version not recorded]",
         "The chains had NOT converged.",
         "signal ~ Beta(1, 1)",
