@@ -1,5 +1,6 @@
 """The PyMC variables that effects are made of, each in coordinates that are quick to sample."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -131,19 +132,36 @@ class EffectVariables:
 
         if self._nugget is None:
             return self._loaded(fields(sd**2 * _known(sd**2 * variance)), sd, variance, species_spread)
-        other = EffectVariables(self._nugget, self._pilot)
-        dims, by_site = (other.dim("factor", count), "site"), other.data("information", self._pilot.by_site)
-        ones = other.data("variance", np.ones(count))
-        own_sd = other._factor_scales(count, self._nugget.scale, self._nugget.factor_spread, ones)
-        known, ratio = _known(sd**2 * variance + own_sd**2), own_sd / sd
-        values = fields(known * sd**2 / (1 + known * own_sd**2 * by_site.mean()))
-        weights = known * own_sd**2, known * own_sd * sd
-        values += ratio[:, None] * variables.nugget(
-            other._label("factors"), values, *weights, by_site, dims=dims
+        return self._with_nuggets(self._nugget, count, fields, sd, variance, species_spread)
+
+    def _with_nuggets(
+        self,
+        effect: FactorEffect,
+        count: int,
+        fields: Callable[[TensorVariable], TensorVariable],
+        sd: TensorVariable,
+        variance: TensorVariable,
+        species_spread: Spread,
+    ) -> Contribution:
+        """The `fields`, given their weight of information, plus their nuggets: the `effect`'s factors."""
+        add = EffectVariables(effect, self._pilot)
+        factor, by_site = add.dim("factor", count), add.data("information", self._pilot.by_site)
+        ones = add.data("variance", np.ones(count))
+        own_sd = add._factor_scales(count, effect.scale, effect.factor_spread, ones)
+        known, ratio = _known(sd**2 * variance + own_sd**2), (own_sd / sd)[:, None]
+        # Standard normal, in the coordinates that suit loadings. To a field, its nugget is noise.
+        nuggets = variables.loadings(
+            effect.label("factors"),
+            ones,
+            known * own_sd**2,
+            pt.ones_like(by_site),
+            by_site,
+            dims=(factor, "site"),
         )
-        both = self._loaded(values, sd, variance + ratio**2, species_spread)
-        pm.Deterministic(other._label("loadings"), ratio[:, None] * both.loadings, dims=(dims[0], "species"))
-        return both
+        values = fields(known * sd**2 / (1 + known * own_sd**2 * by_site.mean())) + ratio * nuggets
+        both = self._loaded(values, sd, variance, species_spread)
+        pm.Deterministic(effect.label("loadings"), ratio * both.loadings, dims=(factor, "species"))
+        return both._replace(variance=variance + ratio[:, 0] ** 2)
 
     def no_factors(self) -> Contribution:
         """For an effect whose factors are the nuggets of another's, which adds them."""

@@ -125,11 +125,6 @@ field = Centred(
 )
 """Nearest-neighbour fields (factor, place), from position, weight, information, blocks and neighbours."""
 
-nugget = Centred(
-    Reparameterisation("jsdm.model.nugget.nugget", (2, 0, 0, 2), 4), "(k,n),(k),(k),(n)->(k,n)", (3,)
-)
-"""Standard normal values (factor, site), from their field, weight, coupling and information."""
-
 
 def occurrences(
     family: Family, recorded: Recorded, fixed: Any, factors: Any, responses: Any, sd: Any

@@ -27,10 +27,10 @@ def factor_moves(model: pm.Model) -> list["FactorMoves"]:
     ]
 
     def with_nugget(prefix: str) -> list[str]:
-        field = model[f"{prefix}factors"]
+        own = model[f"{prefix}loadings"]
         return [
             prefix,
-            *(each for each in nuggets if field in ancestors(model[f"{each}factors"].owner.inputs)),
+            *(each for each in nuggets if own in ancestors([model[f"{each}loadings"]])),
         ]
 
     def has_own_priors(prefix: str) -> bool:
