@@ -4,9 +4,11 @@ usage: python -m benchmarks.families.speed DATA fits SURVEY...
        python -m benchmarks.families.speed DATA size SURVEY...
 
 `fits` gives each one's CPU seconds and verdict, and sets the detection of `hubbard_brook_visits` beside
-spOccupancy's. `size` times the set-up and a gradient, for the survey and for ten copies side by side.
+spOccupancy's. A family is stopped at six times the presence fit's time.
+`size` times the set-up and a gradient, for the survey and for ten copies side by side.
 """
 
+import signal
 import sys
 import time
 import warnings
@@ -24,23 +26,31 @@ def beside_spoccupancy(fit, path):
     """Our means, and how many of spOccupancy's standard deviations they lie from its own."""
     theirs, table = pd.read_csv(path, index_col="species"), {}
     visits = fit.survey.visits
-    ours = {"occupied": jsdm.detection(fit)["occupancy"], "mean_psi": jsdm.predict(fit).mean("site")}
+    found = jsdm.detection(fit)
+    ours = {"occupied": found["occupancy"], "mean_psi": jsdm.predict(fit).mean("site")}
     # Its detection is for a visit at the mean day and time.
     ours["detection"] = jsdm.detection(fit, visits.mean().to_frame().T)["detection"].isel(visit=0)
     for name, values in ours.items():
         table[name] = mean = values.sel(stat="mean").to_series()
         table[f"{name} z"] = (mean - theirs[f"{name}_mean"]) / theirs[f"{name}_sd"]
-    return pd.DataFrame(table).assign(separable=jsdm.detection(fit)["separable"].to_series())
+    return pd.DataFrame(table).assign(separable=found["separable"].to_series())
 
 
 def fits(survey, formula, family):
+    signal.signal(signal.SIGPROF, signal.default_int_handler)  # an interrupt leaves the draws so far
+    seconds = 0
     for name, each in {"presence": "presence", "own family": family}.items():
-        Density(jsdm.Model(survey, formula, family=each).to_pymc())  # compiles
-        began = time.process_time()
+        jsdm.Model(survey, formula, family=each).fit(chains=1, draws=1, tune=4, progress=False)  # compiles
+        began, _ = time.process_time(), signal.setitimer(signal.ITIMER_PROF, 6 * seconds)
         fit = jsdm.Model(survey, formula, family=each).fit(seed=1, cores=1, progress=False)
+        signal.setitimer(signal.ITIMER_PROF, 0)
         seconds, verdict = time.process_time() - began, jsdm.diagnose(fit)
+        slowest = verdict.table.loc[verdict.table["effective_size"].idxmin()]
         print(
-            f"  {name}: {seconds:.1f} s, {verdict.transitions:,} transitions, converged: {verdict.converged}"
+            f"  {name}: {seconds:.1f} s, {verdict.transitions:,} transitions of "
+            f"{float(fit.idata.sample_stats['n_steps'].mean()):.0f} gradients, converged: "
+            f"{verdict.converged}; {slowest['effective_size']:.0f} effective draws of {slowest['quantity']}",
+            flush=True,
         )
     return fit
 
@@ -60,10 +70,8 @@ def ten_times(survey):
 
 
 def size(survey, formula, family):
-    effects = [
-        *([jsdm.Spatial(5), jsdm.Patches()] if survey.coordinates else []),
-        jsdm.Local(3, own_factors=[]),
-    ]
+    effects = [jsdm.Spatial(5), jsdm.Patches()] if survey.coordinates else []
+    effects.append(jsdm.Local(3, own_factors=[]))
     for name, each in {"presence": "presence", "own family": family}.items():
         for own in survey, ten_times(survey):
             began = time.process_time()

@@ -103,67 +103,98 @@ def _intervals(means: np.ndarray, records: np.ndarray, room: np.ndarray) -> None
         far[cell] = f32(-0.5) * top * top
 
 
-@inlined
-def _class_of(record: f32, classes: np.ndarray) -> int:
-    """Its position among the classes, or -1 if it says no more than present or absent."""
-    found = -1
-    for position in range(len(classes) if record > 0 else 0):
-        found = position if record == classes[position] else found
-    return found
+@vectorised
+def _spread(of_species: np.ndarray, sds: np.ndarray, log_effort: np.ndarray, room: np.ndarray) -> None:
+    """Give each cell of some sites what `_curves` needs."""
+    powers, gains, log_units, counts = of_species[0], of_species[1], of_species[2], of_species[3]
+    for row in range(len(log_effort)):
+        sd, at, effort = sds[min(row, len(sds) - 1)], row * len(powers), f32(log_effort[row])
+        power, gain = room[_POWER, at:], room[_GAIN, at:]
+        log_value, counted = room[_LOG_VALUE, at:], room[_COUNTED, at:]
+        for j in range(len(powers)):
+            power[j], gain[j] = powers[j], gains[j] / sd[j]
+            log_value[j], counted[j] = log_units[j] + counts[j] * effort, counts[j]
+
+
+@vectorised
+def _classes(
+    records: np.ndarray,
+    classes: np.ndarray,
+    ordinal: np.ndarray,
+    cuts: np.ndarray,
+    sds: np.ndarray,
+    room: np.ndarray,
+    found: np.ndarray,
+) -> int:
+    """Write the intervals of the cells that have a class. List those in `found`, and count them.
+
+    Its rows are a cell's row, species and position among the classes.
+    """
+    count, (n_sites, n_species) = 0, records.shape
+    for row in range(n_sites):
+        for j in range(np.uint64(n_species)):
+            found[count, 0], found[count, 1] = row, j
+            count += (records[row, j] > 0) & (records[row, j] < np.inf) & ordinal[j]
+    for at in range(count):
+        row, j, k = found[at, 0], found[at, 1], 0
+        for position in range(len(classes) - 1):
+            k += classes[position] < records[row, j]
+        cell, inverse, found[at, 2] = row * n_species + j, f32(1) / sds[min(row, len(sds) - 1), j], k
+        room[_LOWER, cell] = cuts[k, j] * inverse
+        room[_WIDTH, cell] = (cuts[k + 1, j] - cuts[k, j]) * inverse if k + 1 < len(classes) else _OPEN
+    return count
+
+
+@vectorised
+def _add_slopes(
+    means: np.ndarray, sds: np.ndarray, room: np.ndarray, slopes: np.ndarray, d_sds: np.ndarray
+) -> None:
+    """From the slopes in `means` and in the widths, add those in the log power, the log scale and the sds."""
+    by_power, by_scale, by_width = room[_LOWER_BY_POWER], room[_LOWER], room[_BY_WIDTH]
+    width_by_power, n_species = room[_WIDTH_BY_POWER], slopes.shape[1]
+    for cell in range(means.size):
+        by_power[cell] = by_width[cell] * width_by_power[cell] - means[cell] * by_power[cell]
+        by_scale[cell] = means[cell] * by_scale[cell] - by_width[cell]
+    for row in range(means.size // n_species):
+        sd, d_sd = sds[min(row, len(sds) - 1)], d_sds[min(row, len(sds) - 1)]
+        own_power, own_scale = by_power[row * n_species :], by_scale[row * n_species :]
+        for j in range(n_species):
+            slopes[0, j] += own_power[j]
+            slopes[1, j] += own_scale[j]
+            d_sd[j] += own_scale[j] / sd[j]
 
 
 @vectorised
 def _score(cells: np.ndarray, sds: np.ndarray, d_sds: np.ndarray, start: int, arguments: tuple) -> float:
-    records, log_effort, classes, of_species, cuts, ordinal, slopes, d_cuts = arguments
-    n_species, total, top = cells.shape[1], 0.0, len(classes) - 1
+    records, log_effort, classes, of_species, cuts, ordinal, curved, slopes, d_cuts = arguments
+    n_species, total = cells.shape[1], 0.0
     step = max(1, _AT_ONCE // n_species)
-    room = np.empty((_BY_WIDTH + 1, step * n_species + 8), f32)
-    powers, gains, log_units, counts = of_species[0], of_species[1], of_species[2], of_species[3]
+    room, found = (
+        np.empty((_BY_WIDTH + 1, step * n_species + 8), f32),
+        np.empty((step * n_species + 1, 3), np.intp),
+    )
     for first in range(0, len(cells), step):
-        size = min(step, len(cells) - first)
-        means = cells[first : first + size].reshape(-1)
-        seen = records[start + first : start + first + size].reshape(-1)
-        for row in range(size):
-            sd, at, effort = (
-                sds[(first + row) % len(sds)],
-                row * n_species,
-                f32(log_effort[start + first + row]),
-            )
-            power, gain = room[_POWER, at:], room[_GAIN, at:]
-            log_value, counted = room[_LOG_VALUE, at:], room[_COUNTED, at:]
-            for j in range(n_species):
-                power[j], gain[j] = powers[j], gains[j] / sd[j]
-                log_value[j], counted[j] = log_units[j] + counts[j] * effort, counts[j]
-        _curves(seen, room)
-        for row in range(size):
-            for j in ordinal:
-                cell = row * n_species + j
-                if seen[cell] > 0:
-                    k, inverse = _class_of(seen[cell], classes), f32(1) / sds[(first + row) % len(sds), j]
-                    room[_LOWER, cell] = cuts[max(k, 0), j] * inverse
-                    room[_WIDTH, cell] = (cuts[k + 1, j] - cuts[k, j]) * inverse if 0 <= k < top else _OPEN
-        _intervals(means, seen, room)
+        last, own = min(first + step, len(cells)), min(first, len(sds) - 1)
+        means, seen = cells[first:last].reshape(-1), records[start + first : start + last]
+        if curved:
+            _spread(of_species, sds[own:], log_effort[start + first : start + last], room)
+            _curves(seen.reshape(-1), room)
+        else:
+            for cell in range(means.size):
+                room[_LOWER, cell], room[_WIDTH, cell], room[_WEIGHT, cell] = 0, _OPEN, 1
+        count = _classes(seen, classes, ordinal, cuts, sds[own:], room, found) if len(classes) else 0
+        _intervals(means, seen.reshape(-1), room)
         for part in range(0, means.size, RUN):
             total += sum_of_logs(room[_NEAR, part:], room[_FAR, part:], min(RUN, means.size - part))
-
-        by_power, by_scale, by_width = room[_LOWER_BY_POWER], room[_LOWER], room[_BY_WIDTH]
-        width_by_power = room[_WIDTH_BY_POWER]
-        for cell in range(means.size):
-            by_power[cell] = by_width[cell] * width_by_power[cell] - means[cell] * by_power[cell]
-            by_scale[cell] = means[cell] * by_scale[cell] - by_width[cell]
-        for row in range(size):
-            sd, d_sd = sds[(first + row) % len(sds)], d_sds[(first + row) % len(sds)]
-            own_power, own_scale = by_power[row * n_species :], by_scale[row * n_species :]
-            for j in range(n_species):
-                slopes[0, j] += own_power[j]
-                slopes[1, j] += own_scale[j]
-                d_sd[j] += own_scale[j] / sd[j]
-            for j in ordinal:
-                cell = row * n_species + j
-                k = _class_of(seen[cell], classes)
-                if k >= 0:
-                    d_cuts[0, k, j] -= means[cell] / sd[j]
-                    d_cuts[1, k, j] += by_width[cell]
+        for at in range(count):
+            row, j, k = found[at, 0], found[at, 1], found[at, 2]
+            cell, of_sd = row * n_species + j, min(first + row, len(sds) - 1)
+            d_cuts[0, k, j] -= means[cell] / sds[of_sd, j]
+            d_cuts[1, k, j] += room[_BY_WIDTH, cell]
+            if not curved:
+                d_sds[of_sd, j] += (means[cell] * room[_LOWER, cell] - room[_BY_WIDTH, cell]) / sds[of_sd, j]
+        if curved:
+            _add_slopes(means, sds[own:], room, slopes, d_sds[own:])
     return total
 
 
@@ -178,28 +209,30 @@ def _prepared(
     log_effort: np.ndarray,
     classes: np.ndarray,
 ) -> tuple:
-    n_species, count = len(kinds), 0
-    of_species, ordinal = np.zeros((4, n_species), f32), np.empty(n_species, np.intp)
+    n_species, curved = len(kinds), False
+    of_species, ordinal = np.zeros((4, n_species), f32), np.empty(n_species, np.bool)
     cuts = np.zeros((len(log_gaps) + 1, n_species))
     for j in range(n_species):
         of_species[0, j], of_species[2, j] = np.exp(log_power[0, j]), log_units[j]
         of_species[3, j] = 1 if kinds[j] == COUNTS else 0
         if kinds[j] <= AMOUNTS:
-            of_species[1, j] = np.exp(-log_power[0, j] - log_scale[0, j])
-        if kinds[j] == CLASSES:
-            ordinal[count], count = j, count + 1
+            of_species[1, j], curved = np.exp(-log_power[0, j] - log_scale[0, j]), True
+        ordinal[j] = kinds[j] == CLASSES
+        if ordinal[j]:
             for k in range(len(log_gaps)):
                 cuts[k + 1, j] = cuts[k, j] + np.exp(log_gaps[k, j])
     slopes, d_cuts = np.zeros((2, n_species)), np.zeros((2, len(cuts), n_species))
-    return records, log_effort, classes, of_species, cuts, ordinal[:count], slopes, d_cuts
+    return records, log_effort, classes, of_species, cuts, ordinal, curved, slopes, d_cuts
 
 
 @vectorised
 def _gradients(arguments: tuple) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For the log power, the log scale and the log gaps."""
-    _, _, _, _, cuts, ordinal, slopes, d_cuts = arguments
+    _, _, _, _, cuts, ordinal, _, slopes, d_cuts = arguments
     d_gaps = np.zeros((len(cuts) - 1, cuts.shape[1]))
-    for j in ordinal:
+    for j in range(len(ordinal)):
+        if not ordinal[j]:
+            continue
         slopes[0, j] = slopes[1, j] = above = 0.0
         for k in range(len(d_gaps) - 1, -1, -1):
             above += d_cuts[0, k + 1, j]
