@@ -18,7 +18,7 @@ import jsdm
 from benchmarks.families.calibration import FAMILIES, VISITS, recorded
 
 SITES, SPECIES = 120, 10
-STATISTICS = ["zeros", "dispersion", "largest", "presence_response"]
+STATISTICS = ["zeros", "dispersion", "largest", "presence_response", "uneven_detection"]
 FAULTS = {"torn": "counts", "uneven": "detections"}
 
 
@@ -39,7 +39,10 @@ def model_of(case, rng):
         records = (rng.random(records.shape) < chances.repeat(VISITS, axis=0)) * 1
     table = pd.DataFrame(records, sites.index if visits is None else keys).add_prefix("sp")
     survey = jsdm.Survey(table, sites, visits=visits, species=list(table))
-    return jsdm.Model(survey, "~ rain", [jsdm.Local(1, own_factors=[])], family=FAMILIES[name])
+    try:
+        return jsdm.Model(survey, "~ rain", [jsdm.Local(1, own_factors=[])], family=FAMILIES[name])
+    except jsdm.InputError:  # the priors' least powers give amounts beyond any real ones
+        return model_of(case, rng)
 
 
 def p_values(case, seed):
@@ -55,4 +58,5 @@ if __name__ == "__main__":
     for each in sys.argv[2:] or [*FAMILIES, *FAULTS]:
         found = pd.DataFrame([p_values(each, seed) for seed in range(count)]).dropna(axis=1)
         rows = {"flagged": (found <= 0.01).sum(), "p at most 0.1": (found <= 0.1).sum()}
-        print(f"{each}, of {count} surveys\n{pd.DataFrame(rows).T}", flush=True)
+        seeds = found.index[(found <= 0.01).any(axis=1)].tolist()
+        print(f"{each}, of {count} surveys; flagged: {seeds}\n{pd.DataFrame(rows).T.to_string()}", flush=True)

@@ -40,7 +40,7 @@ def fits(survey, formula, family):
     signal.signal(signal.SIGPROF, signal.default_int_handler)  # an interrupt leaves the draws so far
     seconds = 0
     for name, each in {"presence": "presence", "own family": family}.items():
-        jsdm.Model(survey, formula, family=each).fit(chains=1, draws=1, tune=4, progress=False)  # compiles
+        jsdm.Model(survey, formula, family=each).fit(chains=1, draws=1, tune=20, progress=False)  # compiles
         began, _ = time.process_time(), signal.setitimer(signal.ITIMER_PROF, 6 * seconds)
         fit = jsdm.Model(survey, formula, family=each).fit(seed=1, cores=1, progress=False)
         signal.setitimer(signal.ITIMER_PROF, 0)

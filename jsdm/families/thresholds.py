@@ -78,7 +78,8 @@ class Thresholds(Bounded):
         if not of_kind["classes"].empty:
             found["classes"] = refusals.classes(of_kind["classes"], self.classes)
         if not of_kind["amounts"].empty:
-            found["unit"] = self.unit or float(np.exp(np.log(refusals.amounts(of_kind["amounts"])).mean()))
+            amounts = refusals.amounts(of_kind["amounts"])
+            found["unit"] = self.unit or float(np.exp(np.log(amounts).mean()))
         return replace(self, **found)
 
     @property

@@ -186,5 +186,11 @@ _PANELS: dict[str, tuple[str, Callable[[Axes, xr.Dataset], None], str, str]] = {
     "zeros": ("Zeros", _single, "Share of records", "Replicates"),
     "dispersion": ("Dispersion", _ranked, "Species, ranked", "Standard deviation ÷ mean"),
     "largest": ("Largest values", _largest, "Species, ranked", "Largest record"),
-    "presence_response": ("Presence against amount", _ranked, "Species, ranked", "Misfit of presences"),
+    "presence_response": (
+        "Presence against amount",
+        _ranked,
+        "Species, ranked",
+        "Difference in their slopes",
+    ),
+    "uneven_detection": ("Uneven detection", _single, "Variance of the detections", "Replicates"),
 }

@@ -4,12 +4,15 @@ from functools import cached_property
 
 import numpy as np
 import xarray as xr
+from scipy.special import ndtri
 
+from jsdm.families.base import Residuals
 from jsdm.model.effects import Effect
 from jsdm.validation.discrepancies import Discrepancy, Statistics
 from jsdm.validation.envelope import compared
 from jsdm.validation.replicates import Replicate
 
+_RAREST = 1e-6
 _FLOOR = 0.1**2  # of the variance of a log, or one stray record of a rare species would be the most extreme
 
 
@@ -73,24 +76,69 @@ class Amounts(OfAmounts):
         return judged.assign(plain[["observed", "replicated"]])
 
 
-class PresenceResponse(OfAmounts):
-    """Whether presences follow the covariates as the one latent value says, once amounts have had their say.
+class UnevenDetection(OfAmounts):
+    """The variance of a species' number of detections between the sites that found it, pooled over species.
 
-    It is the score statistic for each species' coefficients in a model of its presences alone, which that
-    model would fit away.
+    With the zeros among them, occupancy and detection could fit any mean and variance. And a few visits say
+    too little of one species.
+    """
+
+    @property
+    def applies(self) -> bool:
+        return super().applies and self.specification.family.unseen
+
+    @staticmethod
+    def _of(records: np.ndarray) -> np.ndarray:
+        sites = (records > 0).sum(0)
+        squares = np.square(records).sum(0) - records.sum(0) ** 2 / np.maximum(sites, 1)
+        return squares.sum() / max(np.maximum(sites - 1, 0).sum(), 1)
+
+    def measure(self, replicate: Replicate, rng: np.random.Generator) -> np.ndarray:
+        return self._of(replicate.records)
+
+    def judge(self, measured: np.ndarray) -> Statistics:
+        return {"uneven_detection": self._single(float(self._of(np.nan_to_num(self._real))), measured)}
+
+
+class PresenceResponse(OfAmounts):
+    """Whether a species' presences, and its amounts where it is present, ask for the same slopes.
+
+    Each asks for a change of its score over its information, and the two are compared as in Hausman's test. A
+    fit lies between them, so either's own misfit would be slight.
     """
 
     of_residuals = True
 
     @property
     def applies(self) -> bool:
-        return super().applies and not self.specification.family.unseen
+        specification = self.specification
+        return super().applies and not specification.family.unseen and len(specification.design.terms) > 1
 
     def measure(self, replicate: Replicate, rng: np.random.Generator) -> np.ndarray:
-        design, chances = self.specification.design.matrix, replicate.chances
-        variances = np.square(design).T @ (chances * (1 - chances)) + 1
-        scores = (design.T @ (present - chances) for present in (self.records.present, replicate.present))
-        return np.array([np.sqrt((score**2 / variances).sum(0)) for score in scores])
+        chances = replicate.chances.clip(_RAREST, 1 - _RAREST).astype(float)
+        h, sd = ndtri(chances), np.sqrt(replicate.variance)
+        rise = (
+            replicate.surveyed * np.exp(-h * h / 2) / (np.sqrt(2 * np.pi) * sd)
+        )  # of the chance, with the mean
+        weight, sizes = rise / (chances * (1 - chances)), []
+        for records in self._real, replicate.records:
+            present = records > 0
+            by_presence, known = self._of_slopes(weight * (present - chances), weight * rise)
+            whole, hazard = _residuals_where(present, records, replicate), present * rise / chances
+            by_amount, also_known = self._of_slopes(
+                whole.score - hazard, whole.information - hazard * (hazard + h / sd)
+            )
+            squares = (by_presence / known - by_amount / also_known) ** 2 / (1 / known + 1 / also_known)
+            sizes.append(np.sqrt(squares.sum(0)))
+        return np.array(sizes)
+
+    def _of_slopes(self, score: np.ndarray, information: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The score and information of each slope (term, species), with the intercept free."""
+        terms, information = self.specification.design.matrix[:, 1:], information.clip(0)
+        weighted = terms.T @ information
+        centre = weighted / (information.sum(0) + 1e-9)
+        known = np.square(terms).T @ information - centre * weighted
+        return terms.T @ score - centre * score.sum(0), known + 1  # which keeps a rare species' finite
 
     def judge(self, measured: np.ndarray) -> Statistics:
         species = np.asarray(self.specification.survey.occurrences.columns)
@@ -99,3 +147,12 @@ class PresenceResponse(OfAmounts):
                 measured, "species", species, self.ci_prob, floor=0.1, one_sided=True
             )
         }
+
+
+def _residuals_where(present: np.ndarray, records: np.ndarray, replicate: Replicate) -> Residuals:
+    """The family's at the presences, which may be few of the cells, and 0 elsewhere."""
+    arrays = records, replicate.mean, np.sqrt(replicate.variance), *replicate.parameters
+    chosen = (np.broadcast_to(each, present.shape)[None, present].astype(float) for each in arrays)
+    found = np.zeros((2, *present.shape))
+    found[:, present] = np.concatenate(replicate.family.residuals(*chosen))
+    return Residuals(*found)

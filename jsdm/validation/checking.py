@@ -21,7 +21,7 @@ from jsdm.posterior.summary import CI_PROB
 from jsdm.progress import progress_bar
 from jsdm.sampling.diagnosis import judge
 from jsdm.seeds import Seed, generator
-from jsdm.validation.amounts import Amounts, PresenceResponse
+from jsdm.validation.amounts import Amounts, PresenceResponse, UnevenDetection
 from jsdm.validation.changes import Changes
 from jsdm.validation.discrepancies import Discrepancy, Pairs, Prevalence, Richness, Statistics
 from jsdm.validation.findings import findings
@@ -39,6 +39,7 @@ _DISCREPANCIES = (
     Changes,
     Amounts,
     PresenceResponse,
+    UnevenDetection,
 )
 _LEAST = 100  # replicates: with fewer, no p-value could reach the level that is flagged
 _CELLS = 2**25  # that all threads hold at once, unless one survey is larger
@@ -61,7 +62,8 @@ class Check:
         "prevalence" (species), "richness" (site), "richness_spread", "pairs" (pair), "c_score", "patterns"
         (pattern), "calibration" (probability), "autocorrelation" (distance) and "changes" (along), as far
         as they apply.
-        Amounts add "zeros", and by species "dispersion", "largest" and "presence_response".
+        Amounts add "zeros", and by species "dispersion", "largest" and "presence_response". Repeat visits
+        have "uneven_detection" in place of the last.
     sentences : list of str
         What the model misses, what may help, and what was and was not tested.
     prior : bool
@@ -123,7 +125,8 @@ def check(
     imitate the statistic at hand. Unsurveyed cells stay so.
 
     Of counts, classes and amounts it also checks the zeros, the dispersion and the largest values, and
-    whether one latent value can serve both presence and amount.
+    whether one latent value can serve both presence and amount. Of repeat visits, it checks whether detection
+    differs between sites.
 
     Parameters
     ----------

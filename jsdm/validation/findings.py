@@ -47,7 +47,8 @@ _SUBJECTS = {
     "zeros": "the share of zeros",
     "dispersion": "dispersion",
     "largest": "the largest values",
-    "presence_response": "how presences follow the covariates",
+    "presence_response": "how presences and amounts follow the covariates",
+    "uneven_detection": "the evenness of detection",
 }
 
 
@@ -190,6 +191,14 @@ def _presence_response(statistic: xr.Dataset) -> str:
     )
 
 
+def _uneven_detection(statistic: xr.Dataset) -> str:
+    way = "more" if statistic["score"] > 0 else "less"
+    return (
+        f"Detection differs between sites {way} than the model says. Where a species was found, its number "
+        f"of detections has a variance of {_against(statistic)}."
+    )
+
+
 _MISSES: dict[str, Callable[[xr.Dataset], str]] = {
     "prevalence": _prevalence,
     "richness": _richness,
@@ -204,6 +213,7 @@ _MISSES: dict[str, Callable[[xr.Dataset], str]] = {
     "dispersion": partial(_of_species, "the dispersion", "a standard deviation over its mean of"),
     "largest": partial(_of_species, "the largest value", "one of"),
     "presence_response": _presence_response,
+    "uneven_detection": _uneven_detection,
 }
 
 
@@ -229,7 +239,7 @@ def _advice(statistics: dict[str, xr.Dataset], flagged: list[str], specification
         advice.append(_changing_formula(statistics["changes"], specification))
     if "calibration" in flagged:
         advice.append("For calibration, try a curve in place of a straight line, such as poly(x, 2).")
-    if {"zeros", "dispersion", "largest", "presence_response"} & set(flagged):
+    if {"zeros", "dispersion", "largest", "presence_response", "uneven_detection"} & set(flagged):
         advice.append(specification.family.remedy)
     if {"prevalence", "richness"} & set(flagged) and not tries:
         advice.append("Look at the records of the species or sites that are named.")

@@ -1,6 +1,6 @@
 """Replicate surveys, each from one draw, with some effects kept as that draw has them and the rest afresh."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -9,6 +9,7 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
+from jsdm.families import Family
 from jsdm.model.specification import Specification
 from jsdm.posterior.community import HasCommunity
 from jsdm.posterior.family_draws import FamilyDraws
@@ -65,8 +66,9 @@ class Replicate:
     """The latent values' part from the covariates and the kept effects."""
     variance: np.ndarray
     """(site or 1, species), of the rest."""
-    chance_recorded: Callable[[np.ndarray, np.ndarray], np.ndarray]
-    """From the latent mean over its standard deviation, and that."""
+    family: Family
+    parameters: list[np.ndarray]
+    """The family's own, in this draw."""
 
     @cached_property
     def present(self) -> np.ndarray:
@@ -77,7 +79,8 @@ class Replicate:
     def chances(self) -> np.ndarray:
         """The probability of being recorded, from the covariates and the kept effects."""
         sd = np.sqrt(self.variance)
-        return np.multiply(self.chance_recorded(self.mean / sd, sd), self.surveyed, dtype=np.float32)
+        chances = self.family.chance_recorded(self.mean / sd, sd, *self.parameters)
+        return np.multiply(chances, self.surveyed, dtype=np.float32)
 
 
 def _total(parts: list[Part]) -> np.ndarray:
@@ -129,10 +132,6 @@ class Replicator:
         noise *= np.sqrt(noise_variance)
         family, own, replicates = latent.family, self._own.values(draw), {}
         parameters = [each[..., 0].T for each in family.parameters_of(own, latent.survey)]
-
-        def chance_recorded(standardised: np.ndarray, sd: np.ndarray) -> np.ndarray:
-            return family.chance_recorded(standardised, sd, *parameters)
-
         for kept in self._choices:
             mean = _total([covariates, *(parts[name, True] for name in kept)])
             fresh = [parts[name, False] for name in latent.effects if name not in kept]
@@ -141,7 +140,7 @@ class Replicator:
                 values += _total(fresh)
             variance = noise_variance + sum(np.square(part.loadings).sum(1) for part in fresh)
             records = family.resurvey(values, rng, own, latent.survey) * self._surveyed
-            replicates[kept] = Replicate(records, self._surveyed, mean, variance, chance_recorded)
+            replicates[kept] = Replicate(records, self._surveyed, mean, variance, family, parameters)
         return replicates
 
     def _part(self, name: str, kept: bool, index: int, draw: slice, rng: np.random.Generator) -> Part:

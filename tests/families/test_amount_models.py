@@ -228,6 +228,16 @@ def test_check_passes_the_truth_and_finds_each_fault():
     assert "One latent value cannot serve both presence and amount for 'sp2':" in " ".join(torn.sentences)
 
 
+def test_check_finds_a_fit_torn_between_presence_and_amount():
+    survey, rng = mixed_survey(200, slope=0.6), np.random.default_rng(0)
+    warmth, hours = survey.sites["warmth"], survey.sites["hours"]
+    counts = (warmth + rng.normal(size=200) > 0) * (1 + rng.poisson(hours * np.exp(1 - warmth)))
+    torn = jsdm.Survey(survey.amounts.assign(sp0=counts), survey.sites, species=list(survey.amounts))
+    fit = jsdm.Model(torn, "~ warmth", [jsdm.Local(1)], family=MIXED).fit(seed=1, chains=1, draws=100)
+    found = jsdm.check(fit, replicates=100, seed=1)["presence_response"]
+    assert found["flagged"].values.tolist() == [True, False, False, False]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -242,6 +252,7 @@ def test_check_passes_the_truth_and_finds_each_fault():
             "Unknown classes: '0.5', first for species 'sp1'",
         ),
         ({"family": {"sp3": "counts"}}, "'sp3' are only presences and absences"),
+        ({"family": {"sp3": jsdm.families.Amounts(unit=2)}}, "'sp3' are only presences and absences"),
         ({"family": {"sp9": "counts"}}, "Unknown species in family=: 'sp9'"),
         ({"family": {"sp0": jsdm.Counts("hour")}}, "Unknown column in effort=: 'hour'. Did you mean 'hours'"),
         ({"family": {"sp0": jsdm.Counts("habitat")}}, "'habitat' must be a number"),

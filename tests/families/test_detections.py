@@ -221,6 +221,21 @@ def test_check_finds_detection_that_differs_between_sites():
     assert "more covariates in Detections()" in " ".join(result.sentences)
 
 
+def test_check_finds_uneven_detection_at_the_values_that_fit_it_best():
+    # A chance that is uniform between sites gives 1, 2 or 3 detections equally often. No single chance does,
+    # but 0.634 has the same mean, and with this occupancy the same share of zeros.
+    rng = np.random.default_rng(0)
+    visits = pd.DataFrame(product(range(150), range(3)), columns=["site", "visit"])
+    for chances, occupancy, flagged in (rng.random((150, 10)), 0.634, True), (0.634, 0.5, False):
+        seen = rng.random((450, 10)) < (chances * (rng.random((150, 10)) < occupancy)).repeat(3, axis=0)
+        survey = jsdm.Survey(visits.join(pd.DataFrame(seen * 1).add_prefix("sp")), visit="visit")
+        fit = stated(survey, coefficients=0, detection_coefficients=ndtri(0.634), luck_scale=0.01)
+        result = jsdm.check(fit, replicates=100, seed=1)
+        assert result["uneven_detection"]["flagged"] == flagged
+        assert ("Detection differs between sites more" in " ".join(result.sentences)) == flagged
+    assert len(jsdm.plot.check(result, "uneven_detection")) == 1
+
+
 def test_what_cannot_be_separated_is_said():
     survey = visited_survey(small_survey(100, 3))
     with pytest.warns(
