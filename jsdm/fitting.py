@@ -199,7 +199,7 @@ class Model:
         progress : bool
             Whether to show a progress bar.
         checkpoint : path, optional
-            A file to save the fit to every 45 seconds. The same call goes on from it after a crash.
+            A file that gets the new draws every 45 seconds. The same call goes on from it after a crash.
         client : dask.distributed.Client, optional
             A cluster to run the chains on, one to a worker's thread. The draws are the same.
 
@@ -210,7 +210,7 @@ class Model:
         Raises
         ------
         InputError
-            If an option is out of range, the draws would not fit in memory, or `checkpoint` is the file of
+            If an option is out of range, there is no room for the draws, or `checkpoint` is the file of
             another fit.
 
         Examples
@@ -288,7 +288,7 @@ def extend(fit: Fit, *, draws: int, cores: int | None = None, progress: bool = T
     Raises
     ------
     InputError
-        If another sampler made the fit, or the draws would not fit in memory.
+        If another sampler made the fit, or there is no room for the draws.
 
     Examples
     --------

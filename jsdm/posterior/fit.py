@@ -37,6 +37,7 @@ class Fit:
         trait, term), the change in `beta` for one unit of a trait, and a tree adds `phylogenetic_signal`.
         A family adds its own, such as `count_power` (chain, draw, species).
         `variables` holds the PyMC model's own, whose factors and loadings rotate and swap between chains.
+        Factors at many sites are kept in a temporary file, and read as they are needed.
 
     Examples
     --------
@@ -175,9 +176,9 @@ class Fit:
         total = self.draws.sizes["draw"]
         kept = np.linspace(0, total - 1, min(draws, total)).round().astype(int)
         idata = self.idata.isel(draw=kept, missing_dims="ignore")
-        draws_kept = idata["variables"].to_dataset()
-        fitting = [name for name, each in draws_kept.items() if not belongs_on_disk(each.dims, each.nbytes)]
-        idata["variables"] = draws_kept.assign(draws_kept[fitting].compute())
+        variables = idata["variables"].to_dataset()
+        small = [name for name, each in variables.items() if not belongs_on_disk(each.dims, each.nbytes)]
+        idata["variables"] = variables.assign(variables[small].compute())
         if "sample_stats" in idata:
             idata["sample_stats"] = _thinned_statistics(self.idata["sample_stats"].to_dataset(), kept)
         return replace(self, idata=idata)
@@ -246,7 +247,7 @@ def _thinned_statistics(statistics: xr.Dataset, kept: np.ndarray) -> xr.Dataset:
 
 
 def load(path: str | PathLike) -> Fit:
-    """Open a fit that `Fit.save` wrote. No code from the file is run, and nothing is compiled.
+    """Open a saved fit or a checkpoint. No code from the file is run, and nothing is compiled.
 
     Parameters
     ----------
@@ -259,7 +260,8 @@ def load(path: str | PathLike) -> Fit:
     Raises
     ------
     InputError
-        If the file is missing or damaged, is not a saved fit, has no draws yet, or needs a newer jsdm.
+        If the file is missing or damaged, is not a saved fit, has no draws yet, or needs a newer jsdm; or if
+        its draws are too large for memory and no temporary folder has room for them.
 
     Examples
     --------
