@@ -4,8 +4,9 @@ Nothing is compiled for a model as a whole: see `program`. This leans on semi-pr
 version is therefore bounded.
 """
 
-import threading
+from collections.abc import Iterator
 from concurrent.futures import Executor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -57,13 +58,22 @@ class _Graphs:
     """The transformed variables, from the variables themselves."""
 
 
-class _Memories(threading.local):
-    """Each thread's own copy of a program's memory."""
+class _Memories:
+    """Copies of a program's memory, as many as are in use at once. Those of a national survey are large."""
 
     def __init__(self, memory: np.ndarray) -> None:
-        room = np.empty(len(memory) + 8)
-        self.own = room[-room.ctypes.data % 64 // 8 :][: len(memory)]  # from the start of a cache line
-        self.own[:] = memory
+        self._memory, self._idle = memory, list[np.ndarray]()
+
+    @contextmanager
+    def one(self) -> Iterator[np.ndarray]:
+        try:
+            own = self._idle.pop()
+        except IndexError:
+            room = np.empty(len(self._memory) + 8)
+            own = room[-room.ctypes.data % 64 // 8 :][: len(self._memory)]  # from the start of a cache line
+            own[:] = self._memory
+        yield own
+        self._idle.append(own)  # not after an error, when other threads may still be at work in it
 
 
 class Density:
@@ -111,26 +121,26 @@ class Density:
 
     def at(self, position: np.ndarray) -> Point:
         """Evaluate the model."""
-        memory = self._memory.own
-        memory[: len(position)] = position
-        return self._point(memory, interpreter.execute(self._to_gradient, self._table, memory))
+        with self._memory.one() as memory:
+            memory[: len(position)] = position
+            return self._point(memory, interpreter.execute(self._to_gradient, self._table, memory))
 
     def integrate(
         self, start: Point, momentum: np.ndarray, steps: np.ndarray, kicks: np.ndarray, drifts: np.ndarray
     ) -> Point:
         """In turn, kick the `momentum` in place and let the position drift, by each coordinate's step."""
-        memory = self._memory.own
-        memory[: len(momentum)], memory[self._gradient] = start.position, start.gradient
-        state = self._table, memory, memory[self._gradient], momentum, steps
-        if self.pool is None or len(self._sections) < 2:
-            return self._point(memory, interpreter.integrate(self._to_gradient, *state, kicks, drifts))
-        sound = all(
-            interpreter.integrate(self._before, *state, kick, drift)
-            and self._share_sections(self.pool, memory)
-            and interpreter.execute(self._after, self._table, memory)
-            for kick, drift in zip(kicks[:, None], drifts[:, None], strict=True)
-        )
-        return self._point(memory, sound)
+        with self._memory.one() as memory:
+            memory[: len(momentum)], memory[self._gradient] = start.position, start.gradient
+            state = self._table, memory, memory[self._gradient], momentum, steps
+            if self.pool is None or len(self._sections) < 2:
+                return self._point(memory, interpreter.integrate(self._to_gradient, *state, kicks, drifts))
+            sound = all(
+                interpreter.integrate(self._before, *state, kick, drift)
+                and self._share_sections(self.pool, memory)
+                and interpreter.execute(self._after, self._table, memory)
+                for kick, drift in zip(kicks[:, None], drifts[:, None], strict=True)
+            )
+            return self._point(memory, sound)
 
     def _share_sections(self, pool: Executor, memory: np.ndarray) -> bool:
         """Offer the sections to the pool. From the last back, do those that no other thread has begun."""
@@ -147,10 +157,10 @@ class Density:
 
     def locate(self, values: np.ndarray) -> np.ndarray:
         """The position at which the model's variables have these values."""
-        memory = self._back_memory.own
-        memory[: len(values)] = values
-        sound = interpreter.execute(self._to_position, self._back_table, memory)
-        return memory[self._position].copy() if sound else np.full(self.positions.size, np.nan)
+        with self._back_memory.one() as memory:
+            memory[: len(values)] = values
+            sound = interpreter.execute(self._to_position, self._back_table, memory)
+            return memory[self._position].copy() if sound else np.full(self.positions.size, np.nan)
 
     def start(self, rng: np.random.Generator) -> np.ndarray:
         """A dispersed position: near a variable's `starting_at` if it has one, otherwise standard normal."""
