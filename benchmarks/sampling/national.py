@@ -3,7 +3,8 @@
 usage: python -m benchmarks.sampling.national FOLDER [--sites N] [--species N] [--steps N] [--cores N]
 
 The default model's four chains each make three transitions, of at most `steps` steps. Their draws are
-repeated up to the 2,000 of a whole run, on which the rest works. FOLDER gets the files, of 13 GB in all.
+repeated up to the 2,000 of a whole run, on which the rest works. FOLDER gets the files.
+With the temporary ones, they need about 60 GB.
 """
 
 import argparse
