@@ -111,6 +111,39 @@ class EffectVariables:
         factor_spread: float = 0.0,
     ) -> Contribution:
         """Nearest-neighbour Gaussian processes, as `process.tabulate` gives them, with normal loadings."""
+        fields, variance = self._fields(count, range_shape, table, neighbours, place_of_site)
+        sd = self._factor_scales(count, scale, factor_spread, variance)
+        if self._nugget is None:
+            return self._loaded(fields(sd**2 * _known(sd**2 * variance)), sd, variance, species_spread)
+        return self._with_nuggets(self._nugget, count, fields, sd, variance, species_spread)
+
+    def paired_fields(
+        self, members: np.ndarray, sd: float, range_shape: tuple[float, float], *process: np.ndarray
+    ) -> Contribution:
+        """The same processes, on each of which only the two species in a row of `members` have loadings."""
+        fields, variance = self._fields(len(members), range_shape, *process)
+        by_species, ones = self._pilot.by_species, pt.ones_like(variance)
+        own = variables.loadings(
+            self._label("member_loadings"),
+            self.data("sd", sd) * ones,
+            variance,
+            self.data("member_scales", np.ones(2)),
+            self.data("member_information", by_species[members].mean(0) / 2),
+            dims=(self._label("factor"), self.dim("member", 2)),
+        )
+        belongs = self.data("belongs", np.equal.outer(members, np.arange(len(by_species))).astype(float))
+        share = self.data("share", by_species[members].sum(1) / by_species.sum())
+        return Contribution(fields(share * _CENTRING / variance), (own[..., None] * belongs).sum(1), variance)
+
+    def _fields(
+        self,
+        count: int,
+        range_shape: tuple[float, float],
+        table: np.ndarray,
+        neighbours: np.ndarray,
+        place_of_site: np.ndarray,
+    ) -> tuple[Callable[[TensorVariable], TensorVariable], TensorVariable]:
+        """What gives the fields (factor, site) from their weight of information; and their squared gains."""
         place, factor = self.dim("place", len(neighbours)), self.dim("factor", count)
         alpha, beta = self.data("range_alpha", range_shape[0]), self.data("range_beta", range_shape[1])
         position = self.variable("position", pm.Beta, alpha, beta, dims=factor)
@@ -121,8 +154,6 @@ class EffectVariables:
         bend, slope, _ = np.polyfit(along, table[:, 1:, -1].mean(1), 2)
         offset = position - 0.5
         log_gain = offset * (self.data("gain_slope", slope) + self.data("gain_bend", bend) * offset)
-        variance = pt.exp(2 * log_gain)
-        sd = self._factor_scales(count, scale, factor_spread, variance)
 
         def fields(weight: TensorVariable) -> TensorVariable:
             by_place = self.data("place_information", np.bincount(place_of_site, self._pilot.by_site))
@@ -130,9 +161,7 @@ class EffectVariables:
             values = variables.field(self._label("factors"), position, weight, *rest, dims=(factor, place))
             return values[:, self.data("place_of_site", place_of_site)]
 
-        if self._nugget is None:
-            return self._loaded(fields(sd**2 * _known(sd**2 * variance)), sd, variance, species_spread)
-        return self._with_nuggets(self._nugget, count, fields, sd, variance, species_spread)
+        return fields, pt.exp(2 * log_gain)
 
     def _with_nuggets(
         self,

@@ -9,6 +9,8 @@ import numpy as np
 import xarray as xr
 from scipy.sparse import csr_array
 
+from jsdm.model.own_sets import Scores, find_sets
+
 PATCHY = "unusually_patchy"
 """Among a model's fixed arrays, the positions of species whose spatial scales are barely pooled."""
 PATCHY_SPREAD = 1.5
@@ -48,6 +50,10 @@ class _Fitted(NamedTuple):
     evidence: np.ndarray
     """(species): by how much that strength lowers the deviance."""
 
+    def size(self, information: np.ndarray) -> np.ndarray:
+        """(species): roughly, the share of its latent variance that is in the basis."""
+        return (self.variances - 1).sum(0) / (information.sum(0) + 1e-9)
+
 
 def _fitted(score: np.ndarray, information: np.ndarray, basis: Basis) -> _Fitted:
     weights, noise = basis.vectors.T @ score, information.mean(0) + 1e-9
@@ -68,8 +74,24 @@ def without_own_variation(score: np.ndarray, information: np.ndarray, bases: lis
 def unusually_patchy(score: np.ndarray, information: np.ndarray, basis: Basis) -> tuple[int, ...]:
     """The species that are clearly patchy, and far more so than most."""
     fitted = _fitted(score, information, basis)
-    size = (fitted.variances - 1).sum(0) / (information.sum(0) + 1e-9)
+    size = fitted.size(information)
     return tuple(np.flatnonzero((fitted.evidence > _CLEAR) & (size > _TIMES_THE_MEDIAN * np.median(size))))
+
+
+def patchy_together(score: np.ndarray, information: np.ndarray, basis: Basis, rate: float) -> list[list[int]]:
+    """The sets of patchy species whose fields correlate, by Fisher's z at a false discovery `rate`."""
+    fitted = _fitted(score, information, basis)
+    if len(patchy := np.flatnonzero(fitted.evidence > _CLEAR / 2)) < 2:
+        return []
+    # Each weight counts as far as it is the field's and not noise.
+    variances, sd = fitted.variances[:, patchy], np.sqrt(fitted.size(information)[patchy].clip(max=1))
+    signal = 1 - 1 / variances
+    weights, totals = fitted.weights[:, patchy] * np.sqrt(signal / variances), signal.sum(0)
+    unit = weights / np.linalg.norm(weights, axis=0)
+    correlation = (unit.T @ unit * (1 - np.eye(len(patchy)))).clip(-0.999, 0.999)
+    freedom = np.maximum(np.outer(totals, totals) / (signal.T @ signal) - 3, 0)
+    scores = Scores(np.arctanh(correlation) * np.sqrt(freedom), correlation * np.outer(sd, sd))
+    return [patchy[members].tolist() for members in find_sets(scores, rate)]
 
 
 def differ_between_levels(score: np.ndarray, information: np.ndarray, levels: np.ndarray) -> bool:

@@ -16,7 +16,7 @@ from jsdm.families.base import FAMILIES
 from jsdm.families.choices import FamilyChoice, chosen_family
 from jsdm.model.association import Association
 from jsdm.model.design import Design
-from jsdm.model.effects import Curves, Effect, Local, OwnLevels, Patches, Spatial
+from jsdm.model.effects import Curves, Effect, Local, OwnFields, OwnLevels, Patches, Spatial
 from jsdm.model.effects.base import KINDS
 from jsdm.model.effects.local import with_nuggets
 from jsdm.model.patchiness import PATCHY, PATCHY_SPREAD
@@ -129,6 +129,11 @@ class Specification:
             for effect in effects
             if effect.columns and effect.name in structure.levels and structure.levels[effect.name].own
         )
+        for effect in effects:
+            if isinstance(effect, Spatial) and effect.chosen and structure.spatial_pairs:
+                pairs = [survey.occurrences.columns[pair] for pair in structure.spatial_pairs]
+                filled += (fields := OwnFields.beside(effect, pairs),)
+                arrays = arrays.merge(fields.fixed_arrays(survey))
         association = self.association and self.association.with_structure(structure, effects)
         return replace(self, effects=filled, arrays=arrays, association=association)
 

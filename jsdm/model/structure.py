@@ -5,7 +5,8 @@
 2. They are rotated by varimax, and those that only a few species load on are taken out again.
 3. Each pair whose score then stands out, at a false discovery rate of 2%, gets a factor. It becomes a guild
    if other species score with both of its members. Those that nearly stand out are doubtful: see `own_sets`.
-4. A factor, pair or guild that neighbouring sites share is counted as a spatial factor.
+4. A factor or guild that neighbouring sites share is counted as a spatial factor. Such a pair gets a field of
+   its own, as does one whose species' patchiness is correlated.
 5. Where associations can change, `changing_structure` adds the factors that their changes need.
 
 Nothing here is random, so a survey's model is the same whatever the seed.
@@ -28,6 +29,7 @@ from jsdm.model.patchiness import (
     factors_between_levels,
     of_levels,
     of_patterns,
+    patchy_together,
     unusually_patchy,
     without_own_variation,
 )
@@ -40,6 +42,7 @@ _LEAST_EIGENVALUE = 0.75
 _MEMBER = 3.5  # standard errors
 _SMOOTH = 0.15  # the correlation between neighbouring sites from which a factor is spatial
 _NEIGHBOURS = 3
+_MOST_SPATIAL_PAIRS, _FALSE_FIELD_RATE = 8, 0.05
 _DOUBTFUL_BY_CHANCE = 1.5
 
 
@@ -68,6 +71,8 @@ class Structure(NamedTuple):
     """The species that are far patchier than most."""
     levels: Mapping[str, Levels] = {}
     """For each effect whose values several sites share."""
+    spatial_pairs: list[list[int]] = []  # noqa: RUF012
+    """The pairs that share a spatial field with no other species."""
 
 
 def find_structure(
@@ -101,8 +106,13 @@ def find_structure(
     local = [
         members for members in sets if near is None or not _spatial_set(analysis.score[:, members], near)
     ]
-    moved, spatial = len(sets) - len(local), 0 if near is None else _count_spatial(analysis.factors, near)
-    doubtful = doubtful_pairs([scores], sets, _DOUBTFUL_BY_CHANCE)
+    in_space = [members for members in sets if members not in local]
+    if near is not None:
+        together = patchy_together(analysis.score, analysis.information, patches, _FALSE_FIELD_RATE)
+        in_space += [each for each in together if each not in sets]
+    pairs = [members for members in in_space if len(members) == 2][:_MOST_SPATIAL_PAIRS]
+    moved, spatial = len(in_space) - len(pairs), 0 if near is None else _count_spatial(analysis.factors, near)
+    doubtful = doubtful_pairs([scores], sets + pairs, _DOUBTFUL_BY_CHANCE)
     found = Structure(wide.shape[1] + moved, spatial + moved, local + doubtful, len(doubtful))
     if changing is not None:
         more = find_changes(analysis, bases, changing, near, local, scores)
@@ -112,7 +122,7 @@ def find_structure(
     by_name = {
         name: Levels(between[name], differ_between_levels(*left, each)) for name, each in levels.items()
     }
-    return found._replace(patchy=unusually_patchy(*left, patches), levels=by_name)
+    return found._replace(patchy=unusually_patchy(*left, patches), levels=by_name, spatial_pairs=pairs)
 
 
 def _scores(analysis: FactorAnalysis, bases: list[Basis]) -> Scores:

@@ -106,19 +106,20 @@ class CorrelatedEffect(FactorEffect):
             *super().describe(),
         ]
 
-    def build(self, survey: Survey, arrays: xr.Dataset, add: "EffectVariables") -> "Contribution":
+    def process(self, survey: Survey, arrays: xr.Dataset) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The table and neighbours of `process.tabulate`, and each site's place."""
         places = arrays[self.label("places")].to_numpy()
-        table, neighbours = tabulate(self.kernel, places, self.neighbours, self._bounds)
         place_of_site = KDTree(places).query(self.surveyed(survey))[1]
+        return *tabulate(self.kernel, places, self.neighbours, self._bounds), place_of_site
+
+    def build(self, survey: Survey, arrays: xr.Dataset, add: "EffectVariables") -> "Contribution":
         spreads = spatial_spreads(self.species_spread, arrays, survey.occurrences.shape[1])
         return add.correlated_factors(
             self.factors or 0,
             self.scale,
             spreads if self.needs_coordinates else self.species_spread,
             self.range_shape,
-            table,
-            neighbours,
-            place_of_site,
+            *self.process(survey, arrays),
             self.factor_spread,
         )
 
@@ -135,10 +136,12 @@ class CorrelatedEffect(FactorEffect):
         return found.assign_coords({rank: np.arange(ranges.shape[-1])})
 
     def fitted(self, survey: Survey, arrays: xr.Dataset, draws: xr.Dataset) -> FittedEffect:
-        return _FittedCorrelated(self, survey, arrays, draws)
+        return FittedCorrelated(self, survey, arrays, draws)
 
 
-class _FittedCorrelated(FittedEffect):
+class FittedCorrelated(FittedEffect):
+    """The posterior of Gaussian process factors."""
+
     @cached_property
     def _kriging(self) -> Kriging:
         return Kriging(
