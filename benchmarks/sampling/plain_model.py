@@ -14,7 +14,7 @@ def plain_model(model: jsdm.Model, *, centred: bool = True) -> pm.Model:
     Centred, its variables are jsdm's own. Otherwise they are textbook standard normal offsets, which NUTS
     needs in order to sample it.
     """
-    spatial, patches, local = model.specification.effects
+    spatial, patches, local = model.specification.effects[:3]
     arrays, design = model.specification.arrays, model.specification.design.matrix
     records, points = model.survey.occurrences.to_numpy(), model.survey.sites[["x", "y"]].to_numpy()
     places, (n_sites, n_species) = arrays["spatial_places"].to_numpy(), records.shape

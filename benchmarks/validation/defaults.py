@@ -38,7 +38,7 @@ def normal_priors(survey: jsdm.Survey) -> dict:
 
 
 def candidates(survey: jsdm.Survey) -> dict[str, dict]:
-    *fields, local = jsdm.Model(survey).specification.effects
+    *fields, local = (x for x in jsdm.Model(survey).specification.effects if not x.added)
     if not fields:
         other = {f"{count} factors": {"effects": jsdm.Local(count)} for count in (3, 2 * local.factors)}
         return {"defaults": {}, "one normal prior for all species": normal_priors(survey), **other}

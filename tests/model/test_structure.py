@@ -17,7 +17,9 @@ def made(case, seed=0):
 
 
 def local_of(community, effects=None):
-    return jsdm.Model(community.survey, "~ wet", effects).specification.effects[-1]
+    return next(
+        x for x in jsdm.Model(community.survey, "~ wet", effects).specification.effects if x.name == "local"
+    )
 
 
 def members(local):
