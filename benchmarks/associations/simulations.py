@@ -35,7 +35,9 @@ def changes(case: Case, survey: jsdm.Survey, effects: list | None, seed: int) ->
     reported = jsdm.pairs(fit, **QUIET).query("change_sign != 0")
     focal = (reported["species_a"] == FOCAL[0]) & (reported["species_b"] == FOCAL[1])
     shared = reported["species_a"].str[2:].astype(int) >= 4
-    true = shared if case.fading else focal & (reported["change_sign"] < 0) & bool(case.along)
+    # The correlation falls with stress and to the east, so it rises from the south-east to the north-west.
+    falls = np.where(reported["change_from"] == "south-east", 1, -1) == reported["change_sign"]
+    true = shared if case.fading else focal & falls & bool(case.along)
     # The truth is the correlation about the true responses, so a curved one's curves are taken as known.
     found = jsdm.odds_ratios(fit, FOCAL, WAY, given=["curves"] if case.curved else [], **QUIET)[
         "correlation"
