@@ -179,7 +179,7 @@ def test_a_pair_that_nearly_stands_out_gets_a_factor_under_narrow_priors():
     assert ("sp0", "sp1") in local.own_sets
     assert local.unfitted() == jsdm.Local()
     assert "nearest to standing out" in local.method_notes()[-1]
-    assert not jsdm.Model(survey).specification.effects[0].doubtful
+    assert ("sp0", "sp1") not in jsdm.Model(survey, "~ side").specification.effects[0].own_sets
 
     graph, narrow, values = model.to_pymc(), stats.t(2, scale=0.1 / 2**0.5), np.full(1 + local.doubtful, 0.3)
     for name, clear in ("strengths", stats.norm(0, 1.5)), ("changes", stats.t(2, scale=0.2)):
