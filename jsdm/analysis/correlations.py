@@ -44,9 +44,9 @@ def correlations(
         Whether the probit's own unit noise counts in each species' variance, as it does in every probability.
         Hmsc leaves it out, as `False` does, which gives much larger correlations.
     effect : str or list of str, optional
-        Count only the covariance that these effects give, such as "spatial". The variances still count
-        everything, so the effects' parts add up to the whole correlation. With `residual=False` they count
-        these effects alone, as in Hmsc's matrix for one random level.
+        Count only the covariance that these effects give, such as "spatial", which includes any "own_fields".
+        The variances still count everything, so the effects' parts add up to the whole correlation. With
+        `residual=False` they count these effects alone, as in Hmsc's matrix for one random level.
     ci_prob : float
         The probability of the equal-tailed intervals.
     summary : bool
@@ -73,8 +73,9 @@ def correlations(
     """
     latent = Latent(without_covariates(fit), (), species)
     labeller = Labeller(latent, ci_prob, summary)
-    counted = list(latent.effects) if effect is None else as_list(effect)
-    require_known(counted, latent.effects, "effect")
+    asked = list(latent.effects) if effect is None else as_list(effect)
+    require_known(asked, latent.effects, "effect")
+    counted = latent.meant_by(asked)
     block = latent.average_site([name for name in latent.effects if name not in counted])
     variance = latent.average_site().variance() if residual else _variance_of_effects(block, counted)
     n_species = len(latent.species)

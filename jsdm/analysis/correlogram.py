@@ -30,8 +30,9 @@ def correlogram(
     """The latent correlation between two sites, against the distance between them, given the covariates.
 
     It is of each species with itself, through `Spatial` and `Patches`; or of one species at the one site with
-    another at the other, through `Spatial` alone. The two sites share no `Local` factor, group or time, even
-    at distance 0. `Patches` has no range, so its part is the average over surveyed places that far apart.
+    another at the other, through `Spatial` alone, with any pair's own field. The two sites share no `Local`
+    factor, group or time, even at distance 0. `Patches` has no range, so its part is the average over
+    surveyed places that far apart.
 
     Parameters
     ----------

@@ -7,6 +7,7 @@ import xarray as xr
 
 from jsdm.analysis.correlations import unit_loadings
 from jsdm.errors import InputError, require_known
+from jsdm.model.effects.base import Effect, FactorEffect
 from jsdm.posterior.batches import batches
 from jsdm.posterior.community import HasCommunity
 from jsdm.posterior.labelling import Labeller
@@ -44,7 +45,7 @@ def ordination(
     Returns
     -------
     xarray.Dataset
-        With an `axis` for each factor, numbered from 1, the strongest first:
+        With an `axis` for each factor, or factor with its nugget, numbered from 1, the strongest first:
 
         - `site_score` (site, axis, stat), centred, in standard deviations of a factor;
         - `loading` (species, axis, stat), over the species' latent standard deviation, so that two species'
@@ -66,11 +67,12 @@ def ordination(
     labeller = Labeller(latent, ci_prob, summary)
     asked = list(latent.shared) if effect is None else as_list(effect)
     require_known(asked, latent.shared, "shared effect")
-    if not (names := [name for name in latent.shared if name in asked]):
+    if not (names := latent.meant_by(asked)):
         raise InputError("An ordination needs factors, such as those of Local() or Spatial().")
     block, used = latent.average_site(), latent.factors_of(names)
     loadings = np.ascontiguousarray(unit_loadings(block, block.variance())[:, used].transpose(2, 0, 1))
-    rotations = _rotations(loadings)
+    basis = _without_repeats(loadings, [latent.effects[name].effect for name in names])
+    rotations = basis @ _rotations(loadings @ basis)
     aligned = np.ascontiguousarray((loadings @ rotations).transpose(1, 2, 0))
     strength = np.square(aligned).sum(0)
 
@@ -93,6 +95,15 @@ def ordination(
         result.coords.update({name: ("site", sites[name].to_numpy(dtype=float)) for name in place.columns})
         result.coords["survey"] = xr.Variable((), len(sites), marks)
     return result
+
+
+def _without_repeats(loadings: np.ndarray, effects: list[Effect]) -> np.ndarray:
+    """(draw or 1, factor, axis): mixtures that span the loadings. A nugget's repeat those of its field."""
+    names = {effect.name for effect in effects}
+    repeats = sum(x.factors or 0 for x in effects if isinstance(x, FactorEffect) and x.nugget_of in names)
+    if not repeats:
+        return np.eye(loadings.shape[2])[None]
+    return np.linalg.eigh(loadings.mT @ loadings)[1][..., repeats:]
 
 
 def _rotations(loadings: np.ndarray) -> np.ndarray:

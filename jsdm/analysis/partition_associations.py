@@ -24,8 +24,8 @@ def partition_associations(
 
     The parts are a shared response to the covariates ("environment") and each shared effect, such as
     "spatial" and "local". Those are what a pair shares with other species, as a covariate that was not
-    measured would make it. If the model has lone pairs, "pair" is what belongs to the two species alone. The
-    parts add up to "total", and none of them proves an interaction.
+    measured would make it. If the model has lone or doubtful pairs, "pair" is what belongs to the two
+    species alone, in space or not. The parts add up to "total", and none of them proves an interaction.
 
     Each part is a covariance over the two species' whole standard deviations, the covariates' included. So
     the effects' parts are nearer 0 than those of `correlations`, which holds the covariates fixed.
@@ -62,9 +62,13 @@ def partition_associations(
     named = None if pairs is None else named_pairs(pairs)
     latent = Latent(community_of(fit), (), None if named is None else named.ravel())
     labeller, n_species = Labeller(latent, ci_prob, summary), len(latent.species)
-    shared = [fitted.loadings[:, ~fitted.of_one_pair] for fitted in latent.shared.values()]
+    shared = {
+        name: fitted.loadings[:, ~fitted.of_one_pair]
+        for name, fitted in latent.shared.items()
+        if not (fitted.effect.added and fitted.of_one_pair.all())
+    }
     own = {"pair": latent.loadings[:, latent.of_one_pair]} if latent.of_one_pair.any() else {}
-    effects = distinct(list(latent.shared), ["environment", *own, "total"], "effect")
+    effects = distinct(list(shared), ["environment", *own, "total"], "effect")
     names = ["environment", *effects, *own, "total"]
     n_pairs = n_species * (n_species - 1) // 2 if named is None else len(named)
     result = labeller.empty({"pairs": n_pairs, "components": len(names)}, "Name fewer pairs.")
@@ -73,7 +77,7 @@ def partition_associations(
     # Whitened, the coefficients are loadings like any others.
     responses = covariate_root(latent.design) @ latent.coefficients
     spread = np.sqrt(sum_of_squares(responses)[:, None] + latent.average_site().variance())
-    sources = [loadings / spread for loadings in (responses, *shared, *own.values())]
+    sources = [loadings / spread for loadings in (responses, *shared.values(), *own.values())]
 
     def parts(some: slice) -> np.ndarray:
         found = np.zeros((some.stop - some.start, len(names), latent.n_draws))

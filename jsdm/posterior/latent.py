@@ -3,7 +3,7 @@
 Arrays have the draws last, chain after chain, so that summaries read contiguous memory.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import cached_property
 
@@ -80,6 +80,14 @@ class Latent:
         """(species, draw): the unit noise, less the shares that factors take of it at the average site."""
         whole = np.ones((len(self.species), self.n_draws))
         return whole - sum(fitted.noise_share for fitted in self.effects.values())
+
+    def meant_by(self, names: Collection[str]) -> list[str]:
+        """These effects and any shared one that goes with them, such as pairs' own fields with "spatial"."""
+        return [
+            name
+            for name, fitted in self.effects.items()
+            if name in names or (fitted.effect.shared and fitted.effect.given_with in names)
+        ]
 
     def factors_of(self, names: Iterable[str]) -> np.ndarray:
         """Whether each factor in `loadings` belongs to one of these effects."""

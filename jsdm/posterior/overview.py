@@ -97,7 +97,7 @@ def _of_effect(effect: Effect, posterior: xr.DataArray | xr.DataTree) -> list[st
     if effect.label("scale") in posterior:
         parts.append(f"scale {_estimate(posterior[effect.label('scale')])}")
     if effect.label("range") in posterior:
-        ranges = np.median(posterior[effect.label("range")], axis=(0, 1))
+        ranges = np.sort(np.median(posterior[effect.label("range")], axis=(0, 1)))
         parts.append(f"range {' to '.join(dict.fromkeys(map(rounded, ranges[[0, -1]])))}")
     if "own_factors" in chosen and not effect.clear_sets:
         parts.append("no lone pair or guild stands out")

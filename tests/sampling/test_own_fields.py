@@ -53,6 +53,27 @@ def test_its_field_is_given_with_spatial_and_is_saved(fit, tmp_path):
     assert "'sp000', 'sp001'" in repr(fit)
 
 
+def test_it_is_spatial_in_correlations_and_ordinations_and_the_pairs_in_the_partition(fit):
+    whole, spatial, local = (
+        jsdm.correlations(fit, PAIR, effect=effect, summary=False)[..., 0, 1]
+        for effect in (None, "spatial", "local")
+    )
+    np.testing.assert_allclose(spatial + local, whole, atol=1e-12)
+    loadings = jsdm.ordination(fit, "spatial", summary=False)["loading"].sel(species=list(PAIR))
+    np.testing.assert_allclose(loadings.prod("species").sum("axis"), spatial, atol=1e-6)
+    parts = jsdm.partition_associations(fit, [PAIR])
+    assert parts["component"].values.tolist() == ["environment", "spatial", "local", "pair", "total"]
+
+
+def test_a_factor_and_its_nugget_are_one_axis(fit):
+    found = jsdm.ordination(fit, summary=False)
+    local = next(each for each in fit.specification.effects if each.name == "local")
+    assert found.sizes["axis"] == local.factors + len(local.own_factors) + 1
+    loadings, apart = found["loading"].to_numpy(), ~np.eye(16, dtype=bool)
+    expected = jsdm.correlations(fit, summary=False).to_numpy()
+    np.testing.assert_allclose((loadings @ loadings.mT)[..., apart], expected[..., apart], atol=1e-6)
+
+
 def test_its_loadings_are_those_of_the_draws_for_any_species_asked_for(fit):
     own = fit.draws["own_fields_member_loadings"].isel(own_fields_factor=0).prod("own_fields_member")
     found = jsdm.correlations(fit, ["sp005", *PAIR[::-1]], effect="own_fields", summary=False)
