@@ -177,7 +177,7 @@ class EffectVariables:
         factor, by_site = add.dim("factor", count), add.data("information", self._pilot.by_site)
         ones = add.data("variance", np.ones(count))
         own_sd = add._factor_scales(count, effect.scale, effect.factor_spread, ones)
-        known, ratio = _known(sd**2 * variance + own_sd**2), (own_sd / sd)[:, None]
+        known, ratio = _known(sd**2 * variance + own_sd**2), (own_sd / sd * ones)[:, None]
         # Standard normal, in the coordinates that suit loadings. To a field, its nugget is noise.
         nuggets = variables.loadings(
             effect.label("factors"),

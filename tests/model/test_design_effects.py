@@ -188,6 +188,7 @@ def test_saving_and_loading(tmp_path):
         (lambda: Temporal("route"), "Temporal needs 'route' to hold either.*cannot use 'a', 'b'"),
         (lambda: Group("known"), "given='known' means something else"),
         (lambda: Group("spatial"), "given='spatial' means something else"),
+        (lambda: Group("own_fields"), "given='own_fields' means something else"),
         (lambda: Group(3), "Group takes the name of a column"),
         (lambda: Temporal(["rain"]), "Temporal takes the name of a column"),
         (lambda: Group("route", factors=0), "factors= must be a whole number"),

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from scipy.special import ndtr
 from stated import small_survey, stated_fit
@@ -78,6 +79,7 @@ def test_spatial_factors_are_counted_as_spatial():
         ([jsdm.Spatial(), jsdm.Local()], {}, (4, 4, True)),
         ([jsdm.Local(), jsdm.Spatial()], {}, (4, 4, True)),
         ([jsdm.Spatial(2), jsdm.Local(nugget=True)], {}, (2, 2, True)),
+        ([jsdm.Spatial(), jsdm.Local(2, nugget=True)], {}, (2, 2, True)),
         ([jsdm.Spatial(2), jsdm.Local()], {}, (2, 1, None)),
         ([jsdm.Spatial(), jsdm.Local(2)], {}, (3, 2, None)),
         ([jsdm.Spatial(species_spread=0), jsdm.Local()], {}, (3, 1, None)),
@@ -94,6 +96,21 @@ def test_local_factors_are_nuggets_unless_something_stated_rules_it_out(effects,
     first, filled = chosen(effects)
     assert first == expected
     assert chosen([effect.unfitted() for effect in filled])[0] == expected
+
+
+@pytest.mark.parametrize("counts", [(2, None), (None, 2)])
+def test_a_stated_number_of_fields_with_nuggets_is_not_put_down_to_the_records(counts):
+    effects = [jsdm.Spatial(counts[0]), jsdm.Local(counts[1], nugget=True)]
+    assert "chose the number" not in repr(jsdm.Model(small_survey(), "~ 1", effects))
+
+
+@pytest.mark.parametrize("settings", [{"factors": 1}, {"factor_spread": 0}])
+def test_nuggets_of_factors_that_have_one_scale(settings):
+    effects = [jsdm.Spatial(**settings), jsdm.Local(nugget=True, **settings)]
+    built = jsdm.Model(small_survey(), "~ 1", effects).to_pymc()
+    names = ["spatial_loadings", "spatial_scale", "local_loadings", "local_scale"]
+    fields, scale, nuggets, own = pm.draw([built[x] for x in names], random_seed=0, mode="FAST_COMPILE")
+    np.testing.assert_allclose(nuggets / own, fields / scale)
 
 
 @pytest.mark.parametrize("others", [[], [jsdm.Spatial(3)], [jsdm.Spatial(factor_spread=0)]])

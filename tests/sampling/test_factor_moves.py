@@ -1,5 +1,7 @@
 """The moves between factors and loadings, against the PyMC model and against exact draws from the prior."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
@@ -41,7 +43,13 @@ SPATIAL = jsdm.Spatial(2, range_shape=(2, 5))
 @pytest.mark.parametrize(("n_sites", "n_species"), [(9, 2), (4, 7)])
 @pytest.mark.parametrize(
     "effects",
-    [[SPATIAL], [SPATIAL, jsdm.Local(nugget=True)], [jsdm.Local(2)], [jsdm.Local(2, factor_spread=0)]],
+    [
+        [SPATIAL],
+        [SPATIAL, jsdm.Local(nugget=True)],
+        [replace(SPATIAL, factor_spread=0), jsdm.Local(nugget=True, factor_spread=0)],
+        [jsdm.Local(2)],
+        [jsdm.Local(2, factor_spread=0)],
+    ],
 )
 def test_moves_leave_the_prior_as_it_is(effects, n_sites, n_species):
     """The model's density cannot correct a wrong Jacobian, which would shift these means."""
@@ -62,7 +70,8 @@ def test_moves_leave_the_prior_as_it_is(effects, n_sites, n_species):
             scale, multiples, factors = (
                 values[effect.label(x)] for x in ("scale", "factor_scales", "factors")
             )
-            found += [np.log(scale), factors.mean() ** 2]
+            found += [np.log(scale)] if spread or effect.name == first else []  # or only gradients move it
+            found += [factors.mean() ** 2]
             found += [(np.linalg.solve(roots(effect, values), factors[..., None]) ** 2).mean()]
             found += [*np.log(multiples), *np.log(multiples) ** 2] if spread else []
         return np.array(found)

@@ -14,6 +14,7 @@ from jsdm.errors import InputError, listed
 from jsdm.model.effects.base import KINDS, ChosenFromRecords, Effect, FactorEffect
 from jsdm.model.effects.columns import as_dates, require_name, site_column, successive
 from jsdm.model.effects.fitted import FittedEffect, Known, Rows
+from jsdm.model.effects.own_fields import OwnFields
 from jsdm.model.priors import SPECIES_SPREAD
 from jsdm.model.structure import Structure
 from jsdm.survey import Survey
@@ -77,7 +78,7 @@ class Group(ChosenFromRecords, FactorEffect):
         object.__setattr__(self, "within", tuple(outer))
         for name in (self.column, *outer):
             require_name(self, name)
-        if self.column in ("known", *(kind.lower() for kind in KINDS if kind != "Group")):
+        if self.column in ("known", OwnFields.name, *(kind.lower() for kind in KINDS if kind != "Group")):
             raise InputError(f"given={self.column!r} means something else, so rename the Group's column.")
 
     @property

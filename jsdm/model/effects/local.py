@@ -32,7 +32,7 @@ class Local(ChosenFromRecords, FactorEffect):
     ----------
     factors : int, optional
         How many all species share. By default one for every six species up to three, twice that without
-        coordinates, and more if the records ask for them.
+        coordinates, and more if the records ask for them. As nuggets, they and `Spatial`'s are pooled.
     own_factors : list of lists of str, optional
         Lone pairs and guilds of species, each to have a factor of its own. By default those whose association
         stands out in the records. Name a pair that you set out to study, and it is not shrunk however weak.
@@ -132,8 +132,9 @@ class Local(ChosenFromRecords, FactorEffect):
         return super().enlarged(more) | ({"nugget": True} if self.nugget else {})
 
     def method_notes(self) -> list[str]:
+        pairs = "pair" if self.doubtful == 1 else counted(self.doubtful, "pair")
         doubtful = (
-            f"The {counted(self.doubtful, 'pair')} that came nearest to standing out had such a factor under "
+            f"The {pairs} that came nearest to standing out had such a factor under "
             "a narrow, heavy-tailed prior."
         )
         return self._of_clear_sets() + [doubtful] * bool(self.doubtful)
@@ -148,7 +149,8 @@ class Local(ChosenFromRecords, FactorEffect):
             ]
         if searched:
             return [
-                "No pair or guild of species stood out enough in the records to be given a factor of its own."
+                "No pair or guild of species stood out enough in the records to be given a local factor of "
+                "its own."
             ]
         return []
 
@@ -225,13 +227,16 @@ def with_nuggets(effects: tuple[Effect, ...], *, changing: bool) -> tuple[Effect
                 "factor_spread, and a model without association_formula=."
             )
         return effects
-    count = stated.pop() if stated else (local.factors or 0) + (spatial.factors or 0)
-    chosen = local.chosen if local.nugget else (*local.chosen, "nugget")
-    tied: dict[Effect, Effect] = {
-        local: replace(local, factors=count, nugget=True, chosen=chosen),
-        spatial: replace(spatial, factors=count),
+    count = (local.factors or 0) + (spatial.factors or 0)
+    chosen, of_spatial = local.chosen if local.nugget else (*local.chosen, "nugget"), spatial.chosen
+    if stated:  # for both effects, so the records chose the number of neither
+        count, chosen = stated.pop() or 0, tuple(name for name in chosen if name != "factors")
+        of_spatial = of_spatial and ("own_fields",)
+    tied = {
+        local.name: replace(local, factors=count, nugget=True, chosen=chosen),
+        spatial.name: replace(spatial, factors=count, chosen=of_spatial),
     }
-    return tuple(tied.get(effect, effect) for effect in effects)
+    return tuple(tied.get(effect.name, effect) for effect in effects)
 
 
 class _FittedLocal(FittedEffect):

@@ -23,7 +23,8 @@ class Spatial(ChosenFromRecords, CorrelatedEffect):
     ----------
     factors : int, optional
         How many, each with its own range. By default one for every two species up to five, and more if the
-        records ask for them.
+        records ask for them. With `Local`'s as their nuggets, the two numbers are pooled. Stating it parts
+        the two effects, unless `Local(nugget=True)`, and gives no pair a field of its own.
     kernel : {"exponential", "matern32", "matern52"}
         From the roughest to the smoothest. The exponential correlation at distance d is exp(-d / range).
     neighbours : int
@@ -72,6 +73,10 @@ class Spatial(ChosenFromRecords, CorrelatedEffect):
     def with_structure(self, structure: Structure, species: pd.Index, others: list[Effect]) -> Self:
         return replace(self, factors=max(self.factors or 0, structure.spatial)) if self.chosen else self
 
+    def unfitted(self) -> Self:
+        # With a number that its nuggets state, the records still choose the pairs' own fields.
+        return replace(self, factors=None, chosen=()) if self.chosen else self
+
     def share_of(self, structure: Structure) -> int:
         return structure.spatial if self.chosen else min(self.factors or 0, structure.spatial)
 
@@ -79,7 +84,7 @@ class Spatial(ChosenFromRecords, CorrelatedEffect):
         return bool(structure.changing and structure.changing.spatial)
 
     def describe(self) -> list[str]:
-        return [*["the records chose the number of factors" for _ in self.chosen], *super().describe()]
+        return ["the records chose the number of factors"] * ("factors" in self.chosen) + super().describe()
 
     def surveyed(self, survey: Survey) -> np.ndarray:
         return site_points(survey, self)
