@@ -232,7 +232,7 @@ def _advice(statistics: dict[str, xr.Dataset], flagged: list[str], specification
         more |= {name: more.get(name, 1) for name, effect in usual.items() if effect.needs_coordinates}
     tries = [
         _enlarged(fitted[name], count, survey) if name in fitted else f"{type(usual[name]).__name__}()"
-        for name, count in more.items()
+        for name, count in _tied(more, fitted).items()
     ]
     advice = [f"Try {in_words(tries)} among the effects, or a covariate that is missing."] if tries else []
     if "changes" in flagged:
@@ -244,6 +244,17 @@ def _advice(statistics: dict[str, xr.Dataset], flagged: list[str], specification
     if {"prevalence", "richness"} & set(flagged) and not tries:
         advice.append("Look at the records of the species or sites that are named.")
     return advice
+
+
+def _tied(more: dict[str, int], fitted: dict[str, Effect]) -> dict[str, int]:
+    """How much to enlarge each effect, given that fields and their nuggets must stay equal in number."""
+    for name, effect in fitted.items():
+        field = getattr(effect, "nugget_of", None)
+        if field and (count := max(more.get(name, 0), more.get(field, 0))):
+            # Fields whose number is not stated follow their nuggets, and keep the pairs' own fields.
+            others = {other: each for other, each in more.items() if other != field}
+            more = ({} if fitted[field].chooses else {field: count}) | others | {name: count}
+    return more
 
 
 def _changing_formula(statistic: xr.Dataset, specification: Specification) -> str:

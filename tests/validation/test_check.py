@@ -1,5 +1,7 @@
 """Predictive checks: their statistics against plain NumPy and closed forms, and their verdicts."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -194,6 +196,25 @@ def test_advice_keeps_the_users_settings_and_leaves_out_the_surveys(effect, advi
     survey = small_survey()
     survey.sites["half"] = np.arange(40) // 20
     assert findings._enlarged(effect.with_defaults(survey), 1, survey) == advice
+
+
+@pytest.mark.parametrize(
+    "effects", [None, [Spatial(4), Local(nugget=True)], [Spatial(), Local(4, nugget=True)]]
+)
+@pytest.mark.parametrize("likeness", [0.0, 0.5])
+@pytest.mark.parametrize("also", [[], ["autocorrelation"]])
+def test_following_the_advice_gives_more_factors_and_keeps_their_nuggets(effects, likeness, also):
+    survey = small_survey()
+    before = jsdm.Model(survey, "~ 1", effects).specification
+    patterns = xr.Dataset(
+        {"flagged": ("pattern", [True, True]), "likeness": ("effect", [likeness])}, {"effect": ["spatial"]}
+    )
+    (advice,) = findings._advice({"patterns": patterns}, ["patterns", *also], before)
+    advised = [eval(each, vars(jsdm)) for each in re.findall(r"\w+\(.*?\)", advice)]
+    changed = {each.name: each for each in [*(effects or [Spatial(), Patches(), Local()]), *advised]}
+    after = {each.name: each for each in jsdm.Model(survey, "~ 1", changed.values()).specification.effects}
+    assert (after["spatial"].factors, after["local"].factors, after["local"].nugget) == (6, 6, True)
+    assert after["spatial"].chooses == before.effects[0].chooses
 
 
 def test_a_wrong_model_that_passes_is_not_said_to_fit():
