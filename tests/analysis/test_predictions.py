@@ -1,3 +1,4 @@
+import gc
 import tracemalloc
 from functools import partial
 
@@ -160,6 +161,16 @@ def test_all_the_draws_of_a_huge_map_are_refused_at_once():
         jsdm.predict(fit, grid, summary=False)
 
 
+@pytest.fixture
+def usual_collection():
+    """Python's own thresholds. Under the tests', the cycles that formulaic leaves would pile up."""
+    before = gc.get_threshold()
+    gc.set_threshold(700, 10, 10)
+    yield
+    gc.set_threshold(*before)
+
+
+@pytest.mark.usefixtures("usual_collection")
 def test_memory_beyond_the_result_does_not_grow_with_the_grid():
     fit = stated_fit(small_survey(), "~ elevation", [jsdm.Local()], draws=50)
     jsdm.predict(fit)
