@@ -18,6 +18,7 @@ import pandas as pd
 import jsdm
 from jsdm.cores import on_one_thread
 from jsdm.sampling.chains import Chains
+from jsdm.sampling.stretches import in_turn
 from jsdm.sampling.transition import Transition
 
 SIZES = ((662, 639), (6_620, 639), (662, 6_390))
@@ -38,17 +39,17 @@ def peak() -> float:
 @on_one_thread
 def measure(n_sites: int, n_species: int) -> dict[str, float]:
     small = model_of(50, 10)
-    Transition(small.to_pymc(), small.specification.effects)  # loads the compiled code
+    Transition(small.to_pymc())  # loads the compiled code
     before, began = peak(), time.process_time()
     model = model_of(n_sites, n_species)
-    chains = Chains.start(Transition(model.to_pymc(), model.specification.effects), 1, 4)
+    chains = Chains.start(Transition(model.to_pymc()), 1, 4)
     set_up = time.process_time() - began
     for done in range(3):
-        chains = chains.warm(done, 100, 0.8, 0, map)
+        chains, _ = chains.warm(done, 100, 0.8, 0, in_turn)
     times = []
     for _ in range(30):
         began = time.process_time()
-        chains.transition.compiled.at(chains.points[0].position)
+        chains.transition.density.at(chains.points[0].position)
         times.append(time.process_time() - began)
     return {
         "set-up, s": set_up,
