@@ -52,6 +52,12 @@ def fit(
     ] = None,
     spatial: Annotated[int | None, Option(help="Number of spatial factors; 0 for none.")] = None,
     local: Annotated[int | None, Option(help="Number of local factors; 0 for none.")] = None,
+    nugget: Annotated[
+        bool,
+        Option(
+            "--nugget", help="With a number of factors: keep the local ones as the spatial ones' nuggets."
+        ),
+    ] = False,
     patches: Annotated[int | None, Option(help="Number of patterns of patchiness; 0 for none.")] = None,
     kernel: Annotated[str | None, Option(help="exponential, matern32 or matern52.")] = None,
     group: Annotated[
@@ -147,7 +153,7 @@ def fit(
         *sized(jsdm.Patches, patches),
         *(jsdm.Group(column, within=tuple(outer)) for *outer, column in groups),
         *([] if temporal is None else [jsdm.Temporal(temporal)]),
-        *sized(jsdm.Local, local),
+        *sized(jsdm.Local, local, nugget=nugget or None),
     ]
     model = jsdm.Model(
         survey,

@@ -23,6 +23,8 @@ _ADVICE = [
     ("family", r"Give those species 'presence' in a dict", "In Python, give them 'presence' in a dict"),
     ("group", r"add jsdm\.Group\(column\) to the effects", "give --group COLUMN"),
     ("local", r"effects=\[jsdm\.Local\(\)\]", "--spatial 0 --patches 0"),
+    ("nugget", r"\bLocal\(factors=(\d+)[^()]*nugget=True[^()]*\)", r"--local \1 --nugget"),
+    ("nugget", r"\bLocal\(nugget=True\)", "--nugget"),
     ("local", r"such as jsdm\.Local\(\)", "such as --local 2"),
     ("local", r"\bLocal\(own_factors=\)", "Python's Local(own_factors=)"),
     ("local", r" among the effects, or a covariate", ", or a covariate"),

@@ -129,8 +129,9 @@ class Specification:
             for effect in effects
             if effect.columns and effect.name in structure.levels and structure.levels[effect.name].own
         )
+        searching = any("own_factors" in getattr(effect, "chosen", ()) for effect in effects)
         for effect in effects:
-            if isinstance(effect, Spatial) and effect.chosen and structure.spatial_pairs:
+            if isinstance(effect, Spatial) and (effect.chosen or searching) and structure.spatial_pairs:
                 pairs = [survey.occurrences.columns[pair] for pair in structure.spatial_pairs]
                 filled += (fields := OwnFields.beside(effect, pairs),)
                 arrays = arrays.merge(fields.fixed_arrays(survey))

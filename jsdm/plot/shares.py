@@ -18,7 +18,13 @@ from jsdm.plot.style import FADED, INK, NOTE, SMALL
 
 # Covariates are cool and effects warm, and an effect has the same colour in every figure.
 _COVARIATES = ["#1f4e79", "#8fbfe0", "#1d8a99", "#b5e3e0", "#3f6fd0", "#c9d4f5", "#0f5257", "#6cc5b0"]
-_EFFECTS = {"spatial": "#e08a1e", "patches": "#f6d18b", "local": "#a8508f", "temporal": "#7a4b22"}
+_EFFECTS = {
+    "spatial": "#e08a1e",
+    "patches": "#f6d18b",
+    "local": "#a8508f",
+    "temporal": "#7a4b22",
+    "own_fields": "#b5651d",
+}
 _GROUPS = ["#c4452d", "#eda9a0", "#6a51a3", "#c5b8de"]
 _MOST_PAIRS, _CROWD = 50, 3_000
 

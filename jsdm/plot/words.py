@@ -11,6 +11,7 @@ _POWERS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _EFFECTS = {
     "spatial": "shared spatial patterns",
     "patches": "each species' own patches",
+    "own_fields": "the patches that pairs share",
     "temporal": "time",
     "local": "each site's own records",
 }
@@ -46,7 +47,10 @@ def conditions(attrs: Mapping[str, Any]) -> str:
     if given := attrs.get("given"):
         effects = [] if given == "none" else given.split(", ")
         if {"spatial", "patches"} <= set(effects):
-            effects = ["location", *(each for each in effects if each not in ("spatial", "patches"))]
+            effects = [
+                "location",
+                *(each for each in effects if each not in ("spatial", "patches", "own_fields")),
+            ]
         known = ["the covariates", *(_EFFECTS.get(each, name(each)) for each in effects)]
         parts.append(f"allowing for {in_words(known)}")
     if "observed" in attrs:

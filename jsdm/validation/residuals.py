@@ -112,7 +112,8 @@ class Patterns(Discrepancy):
     def _own(self) -> int:
         """How many patterns the model itself leaves in the residuals."""
         fresh = [effect for effect in self.specification.effects if not self.keeps(effect)]
-        return sum(self.factors.get(effect.name, 0) for effect in fresh)
+        doubtful = sum(len(effect.own_sets) - len(effect.clear_sets) for effect in fresh)  # they leave none
+        return sum(self.factors.get(effect.name, 0) for effect in fresh) - doubtful
 
     @cached_property
     def _count(self) -> int:

@@ -77,6 +77,13 @@ def test_one_file_and_chosen_effects(survey, models):
     ]
 
 
+def test_a_number_of_factors_can_be_shared_by_spatial_and_local(survey, models):
+    survey.sites[["x", "y"]].join(survey.occurrences).to_csv("all.csv")
+    assert run("all.csv", *PLANE, "--local", "2", "--nugget").exit_code == 0
+    spatial, _, local = models[0].specification.effects
+    assert (spatial.factors, local.factors, local.nugget) == (2, 2, True)
+
+
 def test_an_association_formula_reads_its_column_from_the_one_file(survey, models):
     survey.sites[["rain"]].join(survey.occurrences).to_csv("all.csv")
     assert run("all.csv", "--association-formula", "~ rain").exit_code == 0
@@ -198,8 +205,9 @@ def test_what_a_check_advises_is_in_options(survey, models):
             "Try Group('plot', factors=3, within=('a',))",
             "Try Python's Group('plot', factors=3, within=('a',))",
         ),
+        ("Try Local(factors=9, nugget=True).", "Try --local 9 --nugget."),
         ("The slowest species are 'Local(factors=2)'", "The slowest species are 'Local(factors=2)'"),
     ],
 )
 def test_effects_become_options_but_names_stay(python, command):
-    assert in_options(python, {"spatial", "patches", "local"}) == command
+    assert in_options(python, {"spatial", "patches", "local", "nugget"}) == command

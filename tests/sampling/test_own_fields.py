@@ -81,9 +81,11 @@ def test_its_loadings_are_those_of_the_draws_for_any_species_asked_for(fit):
     assert (np.sign(found.sel(species="sp000", other="sp001")) == np.sign(own)).all()
 
 
-def test_species_that_are_patchy_apart_seldom_get_one_and_stated_factors_never(community):
+def test_species_that_are_patchy_apart_seldom_get_one_and_a_model_that_seeks_no_pairs_never(community):
     models = [
         jsdm.Model(CASES["a_few_patchy"](np.random.default_rng(seed)).survey, "~ wet") for seed in range(20)
     ]
     assert sum(bool(own_fields(model)) for model in models) <= stats.binom.isf(0.001, 20, 0.05)
     assert not own_fields(jsdm.Model(community.survey, "~ wet", [jsdm.Spatial(2), jsdm.Patches()]))
+    stated = [jsdm.Spatial(2), jsdm.Patches(), jsdm.Local()]
+    assert own_fields(jsdm.Model(community.survey, "~ wet", stated)) == [PAIR]
