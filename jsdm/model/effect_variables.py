@@ -16,7 +16,7 @@ from jsdm.model.splines import to_blocks
 
 # How much of a site's information centres a field. From 0.05 to 0.4 are nearly as good.
 _CENTRING = 0.1
-_FAINT = 0.2  # an amplitude below which the records say little about a field
+_FAINT = 0.4  # an amplitude below which the records say little about a field
 
 
 type Spread = float | np.ndarray
@@ -188,9 +188,9 @@ class EffectVariables:
             dims=(factor, "site"),
         )
         values = fields(known * sd**2 / (1 + known * own_sd**2 * by_site.mean())) + ratio * nuggets
-        both = self._loaded(values, sd, variance, species_spread)
+        both = self._loaded(values, sd, variance + ratio[:, 0] ** 2, species_spread)
         pm.Deterministic(effect.label("loadings"), ratio * both.loadings, dims=(factor, "species"))
-        return both._replace(variance=variance + ratio[:, 0] ** 2)
+        return both
 
     def no_factors(self) -> Contribution:
         """For an effect whose factors are the nuggets of another's, which adds them."""
