@@ -61,7 +61,7 @@ def test_an_unconverged_fit_is_saved_and_the_status_says_so(survey, tmp_path):
     fit = jsdm.load("fit.nc")
     pd.testing.assert_frame_equal(fit.survey.sites, survey.sites)
     assert fit.idata.posterior["beta"].shape == (2, 10, 6, 4)
-    assert fit.specification.effects == jsdm.Model(survey).specification.effects
+    assert fit.specification.effects == jsdm.Model(survey, "~ elevation + habitat").specification.effects
     pairs = pd.read_csv("out/pairs.csv")
     assert (len(pairs), (pairs["species_a"] == "'=cmd()").sum()) == (15, 5)
 

@@ -84,7 +84,7 @@ def test_a_slow_run_starts_again_with_long_trajectories_and_the_same_limit_of_wo
 
 
 def test_an_open_ended_run_cures_divergences(model):
-    careless = {"seed": 6, "target_accept": 0.2, "chains": 2, "progress": False}
+    careless = {"seed": 6, "target_accept": 0.05, "chains": 2, "progress": False}
     assert not jsdm.diagnose(model.fit(draws=159, **careless)).smooth
     assert jsdm.diagnose(model.fit(draws=250, **careless)).smooth
     assert jsdm.diagnose(model.fit(**careless)).converged

@@ -69,10 +69,12 @@ def test_scores_are_those_of_each_folds_own_predictions(fitted):
     survey = small_survey()
     survey.occurrences["sp0"], survey.occurrences["sp1"] = 0.0, 1.0
     survey.occurrences.iloc[3] = survey.occurrences.iloc[5, 2:4] = np.nan
+    # Few factors, since conditioning is approximate and the stated loadings of many are extreme.
+    effects = [jsdm.Spatial(3), jsdm.Patches(), jsdm.Local(1, own_factors=())]
     with pytest.warns(
         jsdm.ConvergenceWarning, match=r"NOT converged in 3 of 3 folds \('bog', 'heath', 'wood'"
     ):
-        result = jsdm.cross_validate(jsdm.Model(survey, "~ rain"), "habitat", cores=1)
+        result = jsdm.cross_validate(jsdm.Model(survey, "~ rain", effects), "habitat", cores=1)
     records, given_others = survey.occurrences, pd.Series(np.nan, survey.sites.index)
     for fit, fold in zip(fitted, result.unconverged, strict=True):
         sites = survey.sites[(result.fold == fold).to_numpy()]
@@ -88,7 +90,7 @@ def test_scores_are_those_of_each_folds_own_predictions(fitted):
     within = differences[np.equal.outer(fold[present], fold[absent])]
     assert (own["auc"], own["tjur_r2"]) == pytest.approx(((within > 0).mean(), within.mean()))
     gain = np.log(1 - (given_others - y).abs()).mean() - log_score["sp4"].mean()
-    assert own["gain"] == pytest.approx(gain, rel=0.01)  # each conditions by its own approximation
+    assert own["gain"] == pytest.approx(gain, abs=0.002)
     error = (p - records).sum(axis=1, min_count=1)
     expected = {
         "log_score": np.nanmean(log_score),

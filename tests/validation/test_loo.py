@@ -175,11 +175,13 @@ def test_a_refit_whose_score_is_as_doubtful_does_not_clear_the_site(refits):
 )
 def test_it_agrees_with_real_refits(spatial):
     survey, options = simulated(40, 8, spatial), {"chains": 2, "draws": 500, "cores": 1, "progress": False}
-    result = jsdm.loo(jsdm.Model(survey, "~ heat").fit(seed=0, **options))
+    # loo holds the structure fixed, so the refits may not seek pairs afresh.
+    effects = [*[jsdm.Spatial(), jsdm.Patches()] * spatial, jsdm.Local(own_factors=())]
+    result = jsdm.loo(jsdm.Model(survey, "~ heat", effects).fit(seed=0, **options))
     # The sites that their own records flatter most, among those that pass.
     for site in result.p_loo_i.where(result.pareto_k <= result.good_k, 0).argsort().to_numpy()[-2:]:
         left = survey.sites.index == result.elpd_i["site"][site].item()
-        refit = jsdm.Model(survey.some_sites(~left), "~ heat").fit(seed=1, **options)
+        refit = jsdm.Model(survey.some_sites(~left), "~ heat", effects).fit(seed=1, **options)
         error = result.elpd_i[site] - predict_held_out(refit, survey.some_sites(left)).joint[0]
         # Each side has a Monte Carlo error of about 0.15.
         assert abs(error) < 0.6 < result.p_loo_i[site]

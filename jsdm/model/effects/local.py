@@ -49,9 +49,6 @@ class Local(ChosenFromRecords, FactorEffect):
     factor_spread : float
         The same for each factor's own multiple of the scale, which lets a factor that is not needed fade.
         With 0 all are equally strong, and the chains may mix far more slowly.
-    doubtful : int
-        How many pairs at the end of `own_factors` are shrunk all the same. The search adds those that nearly
-        stand out, and their intervals then show the doubt.
 
     Raises
     ------
@@ -71,6 +68,7 @@ class Local(ChosenFromRecords, FactorEffect):
     scale: float = 0.5
     species_spread: float = SPECIES_SPREAD
     doubtful: int = field(default=0, repr=False)
+    """How many pairs at the end of `own_factors` only nearly stood out in the search, and so are shrunk."""
 
     part_of_known = False
     always_changes = True
