@@ -1,6 +1,6 @@
 """The PyMC variables that effects are made of, each in coordinates that are quick to sample."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from jsdm.model import variables
 from jsdm.model.effects.base import Effect, FactorEffect
 from jsdm.model.own_factors import STRENGTH_SD, TAILS, Members, doubtful_scale
 from jsdm.model.pilot import Pilot
+from jsdm.model.process import gathered
 from jsdm.model.splines import to_blocks
 
 # How much of a site's information centres a field. From 0.05 to 0.4 are nearly as good.
@@ -34,13 +35,22 @@ class Contribution(NamedTuple):
     """Roughly, each factor's between sites. It only sets the sampler's coordinates."""
     noise_share: TensorVariable | float = 0.0
     """(species): how much of the unit noise its factors take the place of."""
+    expected_variance: TensorVariable | float = 0.0
+    """Roughly what its scales add to a species' latent variance. This too only sets coordinates."""
 
 
 class EffectVariables:
     """What `Effect.build` adds its variables with. Their names all begin with the effect's own."""
 
-    def __init__(self, effect: Effect, pilot: Pilot, nugget: FactorEffect | None = None) -> None:
+    def __init__(
+        self,
+        effect: Effect,
+        pilot: Pilot,
+        earlier: Sequence[Contribution] = (),
+        nugget: FactorEffect | None = None,
+    ) -> None:
         self._label, self._pilot, self._nugget = effect.label, pilot, nugget
+        self._earlier_variance = sum(part.expected_variance for part in earlier)
 
     def data(self, part: str, values: Any) -> TensorVariable:
         """Fixed numbers. Unlike constants, they stay out of compiled code, which then serves any survey."""
@@ -66,7 +76,9 @@ class EffectVariables:
         """
         self.dim("factor", len(patterns))
         variance = self.data("variance", np.maximum(patterns.var(1), 1e-3))
-        return self._loaded(patterns, sd, variance, species_spread)
+        # To a species' weights, the random factors are noise, which the pilot did not know of.
+        noise = 1 + self._earlier_variance + (sd**2 * variance).sum()
+        return self._loaded(patterns, sd, variance, species_spread, noise)
 
     def independent_factors(
         self, count: int, scale: float, species_spread: Spread, factor_spread: float = 0.0
@@ -132,8 +144,8 @@ class EffectVariables:
             dims=(self._label("factor"), self.dim("member", 2)),
         )
         belongs = self.data("belongs", np.equal.outer(members, np.arange(len(by_species))).astype(float))
-        share = self.data("share", by_species[members].sum(1) / by_species.sum())
-        return Contribution(fields(share * _CENTRING / variance), (own[..., None] * belongs).sum(1), variance)
+        weight = self.data("weight", _CENTRING * by_species[members].sum(1) / by_species.sum())
+        return Contribution(fields(weight / variance), (own[..., None] * belongs).sum(1), variance)
 
     def _fields(
         self,
@@ -156,7 +168,8 @@ class EffectVariables:
         log_gain = offset * (self.data("gain_slope", slope) + self.data("gain_bend", bend) * offset)
 
         def fields(weight: TensorVariable) -> TensorVariable:
-            by_place = self.data("place_information", np.bincount(place_of_site, self._pilot.by_site))
+            own = np.bincount(place_of_site, self._pilot.by_site)
+            by_place = self.data("place_information", gathered(own, table, neighbours))
             rest = by_place, self.data("table", to_blocks(table)), self.data("neighbours", neighbours)
             values = variables.field(self._label("factors"), position, weight, *rest, dims=(factor, place))
             return values[:, self.data("place_of_site", place_of_site)]
@@ -223,6 +236,7 @@ class EffectVariables:
             pt.concatenate([shared.loadings, loadings]),
             pt.concatenate([shared.variance, self.data("own_variance", np.zeros(count))]),  # they add none
             (loadings**2).sum(0),
+            shared.expected_variance,
         )
 
     def _factor_scales(
@@ -250,18 +264,20 @@ class EffectVariables:
         sd = self.data("species_spread", spread * np.ones(len(self._pilot.by_species)))
         return self.variable("species_scales", pm.LogNormal, centre, sd, dims="species")
 
-    def _loaded(self, values: Any, sd: Any, variance: TensorVariable, spread: Spread) -> Contribution:
+    def _loaded(
+        self, values: Any, sd: Any, variance: TensorVariable, spread: Spread, noise: Any = 1.0
+    ) -> Contribution:
         # Half the information, because a loading's size is learnt but not its rotation.
         information = self.data("species_information", self._pilot.by_species / 2)
         loadings = variables.loadings(
             self._label("loadings"),
             sd * pt.ones_like(variance),
-            variance,
+            variance / noise,
             self._multiples(spread),
             information,
             dims=(self._label("factor"), "species"),
         )
-        return Contribution(values, loadings, variance)
+        return Contribution(values, loadings, variance, expected_variance=(sd**2 * variance).sum())
 
 
 def _known(variance: TensorVariable) -> TensorVariable:

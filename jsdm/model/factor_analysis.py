@@ -101,8 +101,12 @@ class FactorAnalysis:
     def missing_covariance(self, score: np.ndarray) -> np.ndarray:
         """(species, species): the slope of the log-likelihood in each pair's covariance, from `score`."""
         # Given the other records at a site, two species' scores are opposed as far as they share factors.
-        shared = self.loadings @ self.covariance.mean(0) @ self.loadings.T
-        return score.T @ score + (self._precision.T @ self._precision) * shared
+        # Site by site, since strong factors are known far better where species are common.
+        total, roots = score.T @ score, np.linalg.cholesky(self.covariance)
+        for column in np.moveaxis(roots, -1, 0):
+            shared = self._precision * (column @ self.loadings.T)
+            total += shared.T @ shared
+        return total
 
 
 def _outer(rows: np.ndarray) -> np.ndarray:

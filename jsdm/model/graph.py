@@ -52,12 +52,10 @@ def build(specification: Specification, priors: Mapping[str, Any] | None = None)
     with _Model(coords=coords, model=None) as model:  # never nested in the caller's own
         model.replaced = priors or {}
         nuggets = {each.nugget_of: each for each in specification.effects if isinstance(each, FactorEffect)}
-        parts = [
-            effect.build(
-                survey, specification.arrays, EffectVariables(effect, pilot, nuggets.get(effect.name))
-            )
-            for effect in specification.effects
-        ]
+        parts: list[Contribution] = []
+        for effect in specification.effects:
+            add = EffectVariables(effect, pilot, parts, nuggets.get(effect.name))
+            parts.append(effect.build(survey, specification.arrays, add))
         bases = [part for part in parts if isinstance(part.values, np.ndarray)]
         random = [part for part in parts if not isinstance(part.values, np.ndarray)]
         fixed = np.concatenate([design.matrix.T, *(part.values for part in bases)])

@@ -38,10 +38,24 @@ def find_sets(scores: Scores, rate: float) -> list[list[int]]:
     kept = 0
     while len(sets) < MOST_SETS and left.max() > least.min():
         best = left.argmax()
-        kept = len(sets) + 1 if left[best] > least[len(sets)] else kept
-        sets.append(_grown(z, int(first[best]), int(second[best])))
-        left[np.isin(first, sets[-1]) & np.isin(second, sets[-1])] = 0
+        members = _grown(z, int(first[best]), int(second[best]))
+        # Each further member of a large guild would otherwise bring most of that guild with it again.
+        if same := [each for each in sets if len(set(each) & set(members)) > max(len(members) / 2, 2)]:
+            same[0][:] = members = sorted({*same[0], *members})
+        else:
+            kept = len(sets) + 1 if left[best] > least[len(sets)] else kept
+            sets.append(members)
+        left[np.isin(first, members) & np.isin(second, members)] = 0
     return sets[:kept]
+
+
+def joined(sets: list[list[int]]) -> list[list[int]]:
+    """The sets, with those that have a species in common made one."""
+    found = list[set[int]]()
+    for members in map(set, sets):
+        apart = [each for each in found if not each & members]
+        found = [*apart, members.union(*(each for each in found if each & members))]
+    return [sorted(each) for each in found]
 
 
 def doubtful_pairs(scores: list[Scores], sets: list[list[int]], by_chance: float = np.inf) -> list[list[int]]:

@@ -4,6 +4,8 @@ import heapq
 
 import numpy as np
 from scipy.interpolate import BSpline, make_interp_spline
+from scipy.sparse import csr_array
+from scipy.sparse.linalg import spsolve_triangular
 from scipy.spatial import KDTree
 
 from jsdm.disk import DiskArray
@@ -109,6 +111,19 @@ def tabulate(
         values[..., -1] = 0.5 * np.log(values[..., -1])
         table[:, slab] = splines.through(values)
     return table, np.maximum(neighbours, 0)
+
+
+def gathered(information: np.ndarray, table: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    """Each place's `information`, with some of that of all the later places that follow its value.
+
+    The first places stand for whole regions. By their own records alone, they would be far too loose.
+    """
+    weights, (n_places, count) = table[2 * len(table) // 3, :, :-1], neighbours.shape  # at a longish range
+    later = np.arange(n_places).repeat(count)
+    passed = csr_array((-weights.ravel(), (neighbours.ravel(), later)), shape=(n_places, n_places))
+    total = spsolve_triangular(passed, information, lower=False, unit_diagonal=True)
+    # Half, since information goes with the square of a place's influence.
+    return information + np.maximum(total - information, 0) / 2
 
 
 def full_conditionals(

@@ -22,7 +22,15 @@ from scipy.spatial import KDTree
 from jsdm.families import Family
 from jsdm.model.changing_structure import Changing, find_changes
 from jsdm.model.factor_analysis import FactorAnalysis
-from jsdm.model.own_sets import ABOVE_NOISE, LARGEST_GUILD, SMOOTH_SET, Scores, doubtful_pairs, find_sets
+from jsdm.model.own_sets import (
+    ABOVE_NOISE,
+    LARGEST_GUILD,
+    SMOOTH_SET,
+    Scores,
+    doubtful_pairs,
+    find_sets,
+    joined,
+)
 from jsdm.model.patchiness import (
     Basis,
     differ_between_levels,
@@ -109,9 +117,11 @@ def find_structure(
     in_space = [members for members in sets if members not in local]
     if near is not None:
         together = patchy_together(analysis.score, analysis.information, patches, _FALSE_FIELD_RATE)
-        in_space += [each for each in together if each not in sets]
+        # A species with several such partners is the sign of a shared field that the analysis has missed.
+        in_space += joined([each for each in together if each not in sets])
     pairs = [members for members in in_space if len(members) == 2][:_MOST_SPATIAL_PAIRS]
-    moved, spatial = len(in_space) - len(pairs), 0 if near is None else _count_spatial(analysis.factors, near)
+    moved = len(joined([members for members in in_space if members not in pairs]))
+    spatial = 0 if near is None else _count_spatial(analysis.factors, near)
     doubtful = doubtful_pairs([scores], sets + pairs, _DOUBTFUL_BY_CHANCE)
     found = Structure(wide.shape[1] + moved, spatial + moved, local + doubtful, len(doubtful))
     if changing is not None:

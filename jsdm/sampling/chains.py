@@ -9,6 +9,7 @@ from typing import Self
 
 import numpy as np
 import xarray as xr
+from scipy.special import ndtri
 
 from jsdm.sampling.density import Point
 from jsdm.sampling.flat import Flat
@@ -110,9 +111,14 @@ class Chains:
         warmer = replace(self, points=points, curvature=curvature, log_steps=log_steps, age=self.age + 1)
         return warmer, np.array(statistics)
 
-    def draw(self, kept: np.ndarray, thin: int, doublings: int, each: Each) -> tuple[Self, np.ndarray]:
-        """Fill `kept` (chain, draw, value). Also returns the `Statistics` (chain, draw, thin, statistic)."""
-        widths, step = self.curvature**-0.5, float(np.exp(self.log_steps[1].mean()))
+    def draw(
+        self, kept: np.ndarray, thin: int, doublings: int, each: Each, multiple: float = 1.0
+    ) -> tuple[Self, np.ndarray]:
+        """Fill `kept` (chain, draw, value), at a `multiple` of the tuned step.
+
+        Also returns the `Statistics` (chain, draw, thin, statistic).
+        """
+        widths, step = self.curvature**-0.5, multiple * float(np.exp(self.log_steps[1].mean()))
         reach, count = (_LENGTH * 2**doublings, _MOST_STEPS << doublings), kept.shape[1] * thin
         stretches = [
             Stretch(point, widths, step, *reach, self._seeds(chain, count), thin)
@@ -124,6 +130,13 @@ class Chains:
     def _seeds(self, chain: int, count: int) -> list[np.random.SeedSequence]:
         ages = range(self.age, self.age + count)
         return [np.random.SeedSequence(self.entropy, spawn_key=(chain, age)) for age in ages]
+
+
+def step_correction(accepted: float, target: float) -> float:
+    """What to multiply the step by, for the acceptance rate to go from `accepted` to `target`."""
+    # The rate is 2 Φ(-c × step²) (Beskos et al. 2013), until the steps are so long as to be unstable.
+    now, wanted = ndtri(np.clip([accepted, target], 1e-3, 1 - 1e-4) / 2)
+    return float(np.clip(np.sqrt(wanted / now), 0.2, 1.5))
 
 
 def _pooled(squares: np.ndarray, flat: Flat) -> np.ndarray:

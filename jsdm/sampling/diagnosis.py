@@ -69,10 +69,14 @@ class Diagnosis:
     @property
     def shortfall(self) -> float:
         """Roughly how many times as many draws would make them `mixed`."""
+        return max(self.general_shortfall, 0.3 * EFFECTIVE_SIZE / self._of_species["effective_size"].min())
+
+    @property
+    def general_shortfall(self) -> float:
+        """The same, but for the slowest twentieth of the species' quantities."""
         # R-hat is the stricter rule: it takes about these effective sizes to pass.
         community, species = self._community["effective_size"], self._of_species["effective_size"]
-        least = min(community.min() / 1.5, species.quantile(1 - _MOST) / 2, species.min() / 0.3)
-        return float(EFFECTIVE_SIZE / least)
+        return float(EFFECTIVE_SIZE / min(community.min() / 1.5, species.quantile(1 - _MOST) / 2))
 
     @property
     def smooth(self) -> bool:

@@ -5,6 +5,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from os import PathLike
 from typing import Any, Self
 
@@ -19,14 +20,14 @@ from jsdm.model.graph import build
 from jsdm.model.specification import Specification
 from jsdm.posterior.fit import Fit
 from jsdm.progress import progress_bar, ticking
-from jsdm.sampling.chains import Chains
+from jsdm.sampling.chains import Chains, step_correction
 from jsdm.sampling.checkpoint import Checkpoint
 from jsdm.sampling.diagnosis import Diagnosis, judge, warned
 from jsdm.sampling.store import Store
 from jsdm.sampling.stretches import Each, in_turn, on_cluster, on_threads
 from jsdm.sampling.transition import Transition
 
-CHECKS = (160, 320, 400, 500, 640, 800, 1_000, 1_280, 1_600, 2_000, 2_560, 3_200, 4_000, 5_600, 8_000)
+CHECKS = (160, 240, 320, 400, 500, 640, 800, 1_000, 1_280, 1_600, 2_000, 2_560, 3_200, 4_000, 5_600, 8_000)
 """The transitions of each chain at which an open-ended run is judged."""
 CHECKPOINT_SECONDS = 45.0
 
@@ -59,6 +60,8 @@ class State:
     target_accept: float
     warmed: int = 0
     doublings: int = 0
+    step_multiple: float = 1.0
+    """Of the step that warm-up found."""
     thin: int = 1
     stale: bool = False
     """Whether the draws are from before a new beginning. They are kept until there are others."""
@@ -193,7 +196,8 @@ class Run:
         made, state, diagnosis = self._store.made, self.state, self._judge()
         doubled = state.doublings
         higher = [rate for rate in _CAUTION if rate > state.target_accept]
-        slowness = made * diagnosis.shortfall / max(_PATIENCE * self._share, 4 * made)
+        # A few slow quantities are mostly doubtful pairs, which longer trajectories do not hurry.
+        slowness = made * diagnosis.general_shortfall / max(_PATIENCE * self._share, 4 * made)
         if not diagnosis.smooth and higher:
             state.target_accept = higher[0]
             self._begin_again()
@@ -207,8 +211,10 @@ class Run:
             self._expected = int(np.fmin(needed, min(CHECKS[-1], _WORK >> state.doublings)))
 
     def _begin_again(self) -> None:
-        """Treat the draws so far as warm-up, and repeat the end of the tuning."""
-        self.state.warmed, self.state.stale = self.request.tune // 2, True
+        """Treat the draws so far as warm-up, and correct the step by how often they were accepted."""
+        accepted = float(self._store.statistics()["acceptance_rate"].mean())
+        self.state.step_multiple *= step_correction(accepted, self.state.target_accept)
+        self.state.stale = True
 
     def _advance(self, target: int, each: Each, bar: tqdm) -> None:
         """Finish warm-up and draw to the target, in blocks between which the run can be saved or stopped."""
@@ -218,18 +224,21 @@ class Run:
         bar.total = bar.n + self.request.chains * (tune - state.warmed + to_draw)
         while self._chains and (state.stale or store.made < target) and not self._stop.is_set():
             began, age, self._diagnosis = time.monotonic(), self._chains.age, None
+            draw = partial(
+                self._chains.draw, doublings=state.doublings, each=each, multiple=state.step_multiple
+            )
             if state.warmed < tune:
                 self._chains, _ = self._chains.warm(
                     state.warmed, tune, state.target_accept, state.doublings, each
                 )
                 state.warmed += 1
             elif state.stale:
-                self._chains, statistics = self._chains.draw(room := store.blank(1), 1, state.doublings, each)
+                self._chains, statistics = draw(room := store.blank(1), 1)
                 store.count, store.thin, state.stale = 0, 1, False
                 store.file(room, statistics)
             else:
                 room = store.blank(min(block, target // store.thin - store.count))
-                moved, statistics = self._chains.draw(room, store.thin, state.doublings, each)
+                moved, statistics = draw(room, store.thin)
                 store.file(room, statistics)
                 self._chains = moved  # only now, in case a disk has failed
                 block += block if time.monotonic() < began + _BLOCK_SECONDS else 0

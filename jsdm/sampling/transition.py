@@ -1,6 +1,11 @@
 """One transition of a chain: a Hamiltonian trajectory, then moves between the effects' factors and loadings.
 
 Both are proposals, which the PyMC model's own density accepts or rejects.
+
+The posterior is stiffer in some places, such as where one factor is very strong, and there the tuned step
+would hold a chain still. So a trajectory that goes astray is made again in finer steps. This is delayed
+rejection (Modi, Barnett and Carpenter 2024), and it is exact if the coarser steps must go astray on the way
+back too.
 """
 
 from functools import cache
@@ -16,6 +21,8 @@ from jsdm.sampling.factor_moves import factor_moves
 # half as far again as leapfrog for a gradient.
 _KICK, _DRIFT = 0.11888010966548, 0.29619504261126
 _DIVERGENT = 1_000  # the energy error at which a trajectory has diverged, as in Stan
+_ASTRAY = 4.0  # the energy error beyond which one is made again, in steps half as long
+_MOST_HALVINGS = 2
 
 
 class Statistics(NamedTuple):
@@ -28,10 +35,22 @@ class Statistics(NamedTuple):
     n_steps: int
     step_size: float
     acceptance_rate: float
+    """Of the first trajectory, which has the tuned step."""
     accepted: bool
-    """Whether the trajectory was."""
+    """Whether the last trajectory was."""
     factor_moves_accepted: float
     """The share of the factor moves that took effect. NaN in a model without factors."""
+
+
+class _Trajectory(NamedTuple):
+    end: Point
+    momentum: np.ndarray
+    error: float
+    """The change in energy."""
+
+    @property
+    def astray(self) -> bool:
+        return abs(self.error) > _ASTRAY
 
 
 class Transition:
@@ -53,26 +72,34 @@ class Transition:
         # Varied, so that no direction keeps coming back to where it began, and a stiff place can be left.
         step *= rng.uniform(0.7, 1.15)
         count = min(max(round(rng.uniform(0.5, 1.5) * length / step), 1), most)
+        momentum, counts = rng.standard_normal(len(widths)), []
+        energy = 0.5 * float(momentum @ momentum) - point.log_density
+
+        def travel(start: Point, momentum: np.ndarray, halvings: int) -> _Trajectory:
+            counts.append(count << halvings)
+            return self._trajectory(start, momentum, step / 2**halvings * widths, counts[-1])
+
         with np.errstate(all="ignore"):
-            end, energy, error = self._trajectory(point, step * widths, count, rng)
-            chance = float(np.exp(-max(error, 0)))
-            if accepted := rng.random() < chance:
-                point, energy = end, energy + error
+            last, halvings = travel(point, momentum, 0), 0
+            chance = float(np.exp(-max(last.error, 0)))
+            while last.astray and halvings < _MOST_HALVINGS:
+                last = travel(point, momentum, halvings := halvings + 1)
+            accepted = rng.random() < np.exp(-last.error) and all(
+                travel(last.end, -last.momentum, coarser).astray for coarser in range(halvings)
+            )
+            if accepted:
+                point, energy = last.end, energy + last.error
             point, moved = self._move_factors(point, rng) if self._factor_moves else (point, np.nan)
         return point, Statistics(
-            error > _DIVERGENT, energy, point.log_density, 3 * count, step, chance, accepted, moved
+            last.error > _DIVERGENT, energy, point.log_density, 3 * sum(counts), step, chance, accepted, moved
         )
 
-    def _trajectory(
-        self, start: Point, steps: np.ndarray, count: int, rng: np.random.Generator
-    ) -> tuple[Point, float, float]:
-        """Its end, the energy at its start, and the change in that."""
-        momentum = rng.standard_normal(len(steps))
-        before = 0.5 * float(momentum @ momentum) - start.log_density
+    def _trajectory(self, start: Point, momentum: np.ndarray, steps: np.ndarray, count: int) -> _Trajectory:
+        before, momentum = 0.5 * float(momentum @ momentum) - start.log_density, momentum.copy()
         end = self.density.integrate(start, momentum, steps, *_stages(count))
         momentum += _KICK * steps * end.gradient
         error = 0.5 * float(momentum @ momentum) - end.log_density - before
-        return end, before, error if np.isfinite(error) else np.inf
+        return _Trajectory(end, momentum, error if np.isfinite(error) else np.inf)
 
     def _move_factors(self, point: Point, rng: np.random.Generator) -> tuple[Point, float]:
         """The next point, and the share of the moves that led to it."""
