@@ -10,7 +10,7 @@ from pytensor.tensor import TensorVariable
 
 from jsdm.model import variables
 from jsdm.model.effects.base import Effect, FactorEffect
-from jsdm.model.own_factors import STRENGTH_SD, TAILS, Members, doubtful_scale
+from jsdm.model.own_factors import Members, doubtful_scale
 from jsdm.model.pilot import Pilot
 from jsdm.model.process import gathered
 from jsdm.model.splines import to_blocks
@@ -218,14 +218,9 @@ class EffectVariables:
         count = members.factor.max() + 1
         values = pm.Normal(self._label("own_factors"), dims=(self.dim("own_factor", count), "site"))
         strength = self.dim("own_strength", members.strength.max() + 1)
-        if doubtful:
-            counts = [members.strength.max() + 1 - doubtful, doubtful]
-            tails = self.data("own_tails", np.repeat([1e4, TAILS], counts))  # the first is normal, in effect
-            scales = np.repeat([STRENGTH_SD, doubtful_scale(len(self._pilot.by_species))], counts)
-            sigma = self.data("own_scales", scales)
-            strengths = self.variable("own_strengths", pm.StudentT, tails, sigma=sigma, dims=strength)
-        else:
-            strengths = self.variable("own_strengths", pm.Normal, 0, STRENGTH_SD, dims=strength)
+        counts = [members.strength.max() + 1 - doubtful, doubtful]
+        scales = np.repeat([np.inf, doubtful_scale(len(self._pilot.by_species))], counts)
+        strengths = variables.strengths(self._label("own_strengths"), scales, strength)
         members = Members(
             *(self.data(f"own_member_{name}", each) for name, each in members._asdict().items())
         )

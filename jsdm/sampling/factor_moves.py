@@ -22,28 +22,25 @@ def factor_moves(model: pm.Model) -> list["FactorMoves"]:
     """
     shapes = Flat.of(model).shapes
     prefixes = [name.removesuffix("factors") for name in shapes if name.endswith("_factors")]
-    nuggets = [
-        prefix for prefix in prefixes if model.named_vars.get(f"{prefix}loadings") in model.deterministics
-    ]
-
-    def with_nugget(prefix: str) -> list[str]:
-        own = model[f"{prefix}loadings"]
-        return [
-            prefix,
-            *(each for each in nuggets if own in ancestors([model[f"{each}loadings"]])),
-        ]
 
     def has_own_priors(prefix: str) -> bool:
         scales = {f"{prefix}scale", f"{prefix}factor_scales"} & shapes.keys()
         return bool(scales) and all(f"{name}_log_median" in model for name in scales)
 
     return [
-        FactorMoves(with_nugget(prefix), model, shapes)
+        FactorMoves(with_nugget(prefix, model), model, shapes)
         for prefix in prefixes
         if {"coefficients", f"{prefix}loadings"} <= shapes.keys()
-        and all(map(has_own_priors, with_nugget(prefix)))
+        and all(map(has_own_priors, with_nugget(prefix, model)))
         and (f"{prefix}position" in shapes or f"{prefix}table" not in model)
     ]
+
+
+def with_nugget(prefix: str, model: pm.Model) -> list[str]:
+    """The prefix of an effect's variables, and that of any effect whose loadings are multiples of its own."""
+    own = model.named_vars.get(f"{prefix}loadings")
+    derived = [each for each in model.deterministics if each.name.endswith("_loadings") and each is not own]
+    return [prefix, *(each.name.removesuffix("loadings") for each in derived if own in ancestors([each]))]
 
 
 class FactorMoves:

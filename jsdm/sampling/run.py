@@ -204,7 +204,7 @@ class Run:
         elif diagnosis.mixed or made >= min(CHECKS[-1], _WORK >> state.doublings):
             state.tuned = True
         elif slowness > 1 and state.doublings < _MOST_DOUBLINGS:
-            state.doublings = min(state.doublings + (1 if slowness < 3 else 2), _MOST_DOUBLINGS)
+            state.doublings = min(state.doublings + (1 if slowness < 2 else 2), _MOST_DOUBLINGS)
             self._begin_again()
         if self.request.draws is None:
             needed = made * diagnosis.shortfall * 2.0 ** (doubled - state.doublings)

@@ -1,6 +1,6 @@
-"""One transition of a chain: a Hamiltonian trajectory, then moves between the effects' factors and loadings.
+"""One transition of a chain: a Hamiltonian trajectory, then `factor_moves` and `scale_moves`.
 
-Both are proposals, which the PyMC model's own density accepts or rejects.
+All are proposals, which the PyMC model's own density accepts or rejects.
 
 The posterior is stiffer in some places, such as where one factor is very strong, and there the tuned step
 would hold a chain still. So a trajectory that goes astray is made again in finer steps. This is delayed
@@ -16,6 +16,7 @@ import pymc as pm
 
 from jsdm.sampling.density import Density, Point
 from jsdm.sampling.factor_moves import factor_moves
+from jsdm.sampling.scale_moves import scale_moves
 
 # The three-stage integrator of Blanes, Casas and Sanz-Serna (2014). With thousands of coordinates it goes
 # half as far again as leapfrog for a gradient.
@@ -58,6 +59,7 @@ class Transition:
 
     def __init__(self, model: pm.Model) -> None:
         self.density, self._factor_moves = Density(model), factor_moves(model)
+        self._scale_moves = scale_moves(model)
 
     def __call__(
         self,
@@ -90,6 +92,7 @@ class Transition:
             if accepted:
                 point, energy = last.end, energy + last.error
             point, moved = self._move_factors(point, rng) if self._factor_moves else (point, np.nan)
+            point = self._move_scales(point, rng) if self._scale_moves else point
         return point, Statistics(
             last.error > _DIVERGENT, energy, point.log_density, 3 * sum(counts), step, chance, accepted, moved
         )
@@ -106,10 +109,18 @@ class Transition:
         flat = point.values.copy()
         values = self.density.values.split(flat)
         odds, shares = zip(*(moves.propose(values, rng) for moves in self._factor_moves), strict=True)
-        new = self.density.at(self.density.locate(flat))
-        if -rng.standard_exponential() < new.log_posterior - point.log_posterior - sum(odds):
-            return new, float(np.mean(shares))
-        return point, 0.0
+        new = self._decide(point, flat, sum(odds), rng)
+        return new, 0.0 if new is point else float(np.mean(shares))
+
+    def _move_scales(self, point: Point, rng: np.random.Generator) -> Point:
+        flat = point.values.copy()
+        values = self.density.values.split(flat)
+        return self._decide(point, flat, sum(move.propose(values, rng) for move in self._scale_moves), rng)
+
+    def _decide(self, point: Point, proposed: np.ndarray, odds: float, rng: np.random.Generator) -> Point:
+        """The point at the `proposed` values if the model accepts them, and otherwise the old one."""
+        new = self.density.at(self.density.locate(proposed))
+        return new if -rng.standard_exponential() < new.log_posterior - point.log_posterior - odds else point
 
 
 @cache

@@ -171,7 +171,7 @@ class Local(ChosenFromRecords, FactorEffect):
             lines.append("no lone pair or guild stands out in the records")
         if self.doubtful:
             lines.append(
-                f"doubtful, so with strength and any changes ~ StudentT({TAILS}, 0, a narrow scale):"
+                f"doubtful, so with strength and any changes shrunk by StudentT({TAILS}, 0, a narrow scale):"
             )
             lines += [f"  pair {listed(names)}" for names in self.own_sets[-self.doubtful :]]
         return lines
