@@ -40,10 +40,12 @@ def find_sets(scores: Scores, rate: float) -> list[list[int]]:
         best = left.argmax()
         members = _grown(z, int(first[best]), int(second[best]))
         # Each further member of a large guild would otherwise bring most of that guild with it again.
-        if same := [each for each in sets if len(set(each) & set(members)) > max(len(members) / 2, 2)]:
+        same = [each for each in sets if len(set(each) & set(members)) > max(len(members) / 2, 2)]
+        clear = left[best] > least[len(sets)]
+        if same and clear:
             same[0][:] = members = sorted({*same[0], *members})
         else:
-            kept = len(sets) + 1 if left[best] > least[len(sets)] else kept
+            kept = len(sets) + 1 if clear else kept
             sets.append(members)
         left[np.isin(first, members) & np.isin(second, members)] = 0
     return sets[:kept]

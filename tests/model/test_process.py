@@ -13,7 +13,7 @@ from stated import small_survey, stated_fit
 import jsdm
 from jsdm.model import variables
 from jsdm.model.field import field, field_back
-from jsdm.model.process import Kriging, earlier_neighbours, spread_out, tabulate
+from jsdm.model.process import Kriging, earlier_neighbours, gathered, spread_out, tabulate
 from jsdm.model.splines import from_blocks, to_blocks
 from jsdm.posterior.latent import Latent
 
@@ -221,3 +221,10 @@ def test_patches_are_known_at_sites_and_unknown_far_away():
     # Orthonormal patterns are what makes the scale the fields' standard deviation over the sites.
     basis = block.known["patches"].values[:-1]
     np.testing.assert_allclose(basis.T @ basis / 60, np.eye(12), atol=1e-8)
+
+
+def test_a_place_gathers_half_the_information_of_those_that_follow_it():
+    # A line of three places, each of which has 0.6 of the value before it.
+    table = np.broadcast_to([[0, 0], [0.6, 0], [0.6, 0]], (4, 3, 2))
+    found = gathered(np.array([1.0, 2, 4]), table, np.array([[0], [0], [1]]))
+    np.testing.assert_allclose(found, [1 + (0.6 * 2 + 0.36 * 4) / 2, 2 + 0.6 * 4 / 2, 4])

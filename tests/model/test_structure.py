@@ -5,10 +5,13 @@ import pandas as pd
 import pymc as pm
 import pytest
 from scipy.special import ndtr
+from scipy.stats import kstest, norm, t
 from stated import small_survey, stated_fit
 
 import jsdm
 from benchmarks.pairs.communities import CASES, among, dense, pairs, surveyed
+from jsdm.model import variables
+from jsdm.model.own_sets import Scores, find_sets, joined
 
 pytestmark = pytest.mark.filterwarnings("ignore::jsdm.InputNotice")
 
@@ -226,3 +229,33 @@ def test_only_species_far_patchier_than_most_get_a_wider_prior():
     for effect in ("spatial", "patches"):
         assert model.to_pymc()[f"{effect}_species_spread"].get_value().tolist() == [1.5] * 4 + [0.6] * 26
     assert "Unusually patchy" not in repr(jsdm.Model(every, "~ wet"))
+
+
+def test_strong_factors_at_thousands_of_sites_leave_no_false_sets():
+    rng = np.random.default_rng(0)
+    latent = rng.normal(size=(6_000, 3)) @ rng.normal(0, 1.3, (3, 30)) + rng.normal(size=(6_000, 30))
+    survey = jsdm.Survey(pd.DataFrame(latent > rng.uniform(1, 4, 30)).add_prefix("sp"))
+    (local,) = jsdm.Model(survey).specification.effects
+    assert local.factors == 6
+    assert sum(map(len, local.clear_sets)) <= 4
+
+
+def test_a_guild_beyond_the_usual_size_is_found_once():
+    z = among(40, np.ones((16, 16))) - np.eye(40)
+    assert find_sets(Scores(6 * z, 0.5 * z), 0.02) == [list(range(16))]
+
+
+def test_sets_with_a_species_in_common_are_joined():
+    assert joined([[0, 1], [5, 6], [2, 3], [3, 1]]) == [[5, 6], [0, 1, 2, 3]]
+
+
+def test_a_doubtful_strength_has_a_proper_prior_whose_far_tails_are_normal():
+    with pm.Model(coords={"pair": [0, 1]}):
+        prior = variables.strengths("strength", np.array([np.inf, 0.1]), "pair")
+    grid = np.linspace(-8, 8, 8_001)[:, None]
+    density = np.exp(pm.logp(prior, grid * [1, 1]).eval(mode="FAST_COMPILE"))
+    expected = norm.pdf(grid, 0, 1.5) * np.c_[np.ones(len(grid)), t.pdf(grid, 2, scale=0.1)]
+    np.testing.assert_allclose(density, expected / np.trapezoid(expected, grid, axis=0), rtol=1e-5)
+    draws = pm.draw(prior, 1_000, random_seed=0, mode="FAST_COMPILE")
+    for own, below in zip(draws.T, density.cumsum(0).T * 0.002, strict=True):
+        assert kstest(np.interp(own, grid[:, 0], below), "uniform").pvalue > 0.001

@@ -77,13 +77,14 @@ def test_a_slow_run_starts_again_with_long_trajectories_and_the_same_limit_of_wo
         monkeypatch.setattr(run, name, value)
     longer = model.fit(seed=5, **SHORT | {"draws": None}).idata.sample_stats
     assert longer.sizes["draw"] == 20
-    short, long = (float((each["n_steps"] * each["step_size"]).mean()) for each in (usual, longer))
+    short, long = (float((each["n_steps"] * each["step_size"]).median()) for each in (usual, longer))
     assert long / short == pytest.approx(4, rel=0.25)
     stated = model.fit(seed=5, **SHORT | {"draws": 30}).idata.sample_stats
     xr.testing.assert_identical(stated.isel(draw=slice(20)), longer)
 
 
-def test_an_open_ended_run_cures_divergences(model):
+def test_an_open_ended_run_cures_divergences(model, monkeypatch):
+    monkeypatch.setattr("jsdm.sampling.transition._MOST_HALVINGS", 0)  # which would cure them first
     careless = {"seed": 6, "target_accept": 0.05, "chains": 2, "progress": False}
     assert not jsdm.diagnose(model.fit(draws=159, **careless)).smooth
     assert jsdm.diagnose(model.fit(draws=250, **careless)).smooth

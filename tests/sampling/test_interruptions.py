@@ -123,15 +123,15 @@ def test_an_interrupt_while_beginning_again_keeps_the_draws_and_can_go_on(model,
     limits = {"CHECKS": (10, 20, 40), "_KEPT": 15, "_PATIENCE": 1, "_MOST_DOUBLINGS": 1, "_CAUTION": ()}
     for name, value in limits.items():
         monkeypatch.setattr(run, name, value)
-    path, warm, call = tmp_path / "checkpoint.nc", Chains.warm, CALL | {"draws": None}
+    path, draw, call = tmp_path / "checkpoint.nc", Chains.draw, CALL | {"draws": None}
 
-    def interrupt(chains, *arguments):
-        if chains.age == 45:
+    def interrupt(chains, *arguments, doublings, **options):
+        if doublings:
             raise KeyboardInterrupt
-        return warm(chains, *arguments)
+        return draw(chains, *arguments, doublings=doublings, **options)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Chains, "warm", interrupt)
+        patch.setattr(Chains, "draw", interrupt)
         stopped = model.fit(checkpoint=path, **call)
     assert (stopped.cut_short, stopped.draws.sizes["draw"]) == (True, 10)
     assert jsdm.extend(stopped, draws=3).draws.isel(draw=slice(10)).equals(stopped.draws)
@@ -156,11 +156,11 @@ def test_a_checkpoint_that_cannot_be_written_costs_no_draws(model, tmp_path, mon
 def test_ctrl_c_at_any_moment_of_drawing_gives_a_fit(model, monkeypatch):
     draw, timers = Chains.draw, []
 
-    def armed(chains, *arguments):
+    def armed(chains, *arguments, **options):
         if chains.age == CALL["tune"] + 1:
             timers.append(threading.Timer(0.002 * len(timers), _thread.interrupt_main))
             timers[-1].start()
-        return draw(chains, *arguments)
+        return draw(chains, *arguments, **options)
 
     monkeypatch.setattr(Chains, "draw", armed)
     before = signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -1,17 +1,21 @@
 """The interpreter beside PyTensor's own evaluation in Python."""
 
+from collections import Counter
+
 import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
 from pytensor.graph.rewriting.utils import rewrite_graph
+from pytensor.graph.traversal import toposort
 from scipy.sparse import csr_matrix
 from stated import small_survey
 
 import jsdm
+from benchmarks.pairs.communities import CASES
 from jsdm.sampling import compiled_ops
-from jsdm.sampling.density import Density
+from jsdm.sampling.density import Density, _graphs
 from jsdm.sampling.interpreter import Operation, execute
 from jsdm.sampling.program import Program
 
@@ -130,6 +134,16 @@ def test_the_values_at_a_trajectorys_end_repeat_none_of_its_work():
     )
     expected = plain(*density.positions.split(point.position).values())
     np.testing.assert_allclose(point.values, np.concatenate(list(map(np.ravel, expected))), atol=1e-5)
+
+
+def test_each_map_is_differentiated_once():
+    effects = [jsdm.Spatial(), jsdm.Patches(), jsdm.Group("habitat"), jsdm.Local()]
+    model = jsdm.Model(CASES["spatial_pairs"](np.random.default_rng(0)).survey, "~ wet").to_pymc()
+    assert "own_fields_factors" in model
+    for each in model, jsdm.Model(small_survey(), "~ rain", effects).to_pymc():
+        paths = Counter(getattr(node.op, "path", "") for node in toposort(_graphs(each)[0].gradient))
+        for path in "centring.loadings", "centring.coefficients", "field.field":
+            assert paths[f"jsdm.model.{path}_back"] == paths[f"jsdm.model.{path}"] > 0
 
 
 def test_another_survey_with_other_effects_compiles_nothing():

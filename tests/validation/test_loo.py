@@ -177,9 +177,11 @@ def test_it_agrees_with_real_refits(spatial):
     survey, options = simulated(40, 8, spatial), {"chains": 2, "draws": 500, "cores": 1, "progress": False}
     # loo holds the structure fixed, so the refits may not seek pairs afresh.
     effects = [*[jsdm.Spatial(), jsdm.Patches()] * spatial, jsdm.Local(own_factors=())]
-    result = jsdm.loo(jsdm.Model(survey, "~ heat", effects).fit(seed=0, **options))
-    # The sites that their own records flatter most, among those that pass.
-    for site in result.p_loo_i.where(result.pareto_k <= result.good_k, 0).argsort().to_numpy()[-2:]:
+    model = jsdm.Model(survey, "~ heat", effects)
+    first, result = (jsdm.loo(model.fit(seed=seed, **options)) for seed in (0, 2))
+    # The sites that their own records flatter most, among those whose weights have a variance. Another fit
+    # chooses them, because a k that is low by chance comes with a score that is too high.
+    for site in first.p_loo_i.where(first.pareto_k < 0.5, 0).argsort().to_numpy()[-2:]:
         left = survey.sites.index == result.elpd_i["site"][site].item()
         refit = jsdm.Model(survey.some_sites(~left), "~ heat", effects).fit(seed=1, **options)
         error = result.elpd_i[site] - predict_held_out(refit, survey.some_sites(left)).joint[0]
