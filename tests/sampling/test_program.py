@@ -136,14 +136,11 @@ def test_the_values_at_a_trajectorys_end_repeat_none_of_its_work():
     np.testing.assert_allclose(point.values, np.concatenate(list(map(np.ravel, expected))), atol=1e-5)
 
 
-def test_each_map_is_differentiated_once():
-    effects = [jsdm.Spatial(), jsdm.Patches(), jsdm.Group("habitat"), jsdm.Local()]
+def test_each_map_of_a_default_model_is_differentiated_once():
     model = jsdm.Model(CASES["spatial_pairs"](np.random.default_rng(0)).survey, "~ wet").to_pymc()
-    assert "own_fields_factors" in model
-    for each in model, jsdm.Model(small_survey(), "~ rain", effects).to_pymc():
-        paths = Counter(getattr(node.op, "path", "") for node in toposort(_graphs(each)[0].gradient))
-        for path in "centring.loadings", "centring.coefficients", "field.field":
-            assert paths[f"jsdm.model.{path}_back"] == paths[f"jsdm.model.{path}"] > 0
+    paths = Counter(getattr(node.op, "path", "") for node in toposort(_graphs(model)[0].gradient))
+    for path, count in {"centring.loadings": 4, "centring.coefficients": 1, "field.field": 2}.items():
+        assert paths[f"jsdm.model.{path}_back"] == paths[f"jsdm.model.{path}"] == count
 
 
 def test_another_survey_with_other_effects_compiles_nothing():

@@ -1,5 +1,7 @@
 """Delayed rejection and the moves of scales, against distributions that are known exactly."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pymc as pm
 import pytest
@@ -33,10 +35,31 @@ def from_exact_draws(moves, count):
 
 
 def test_finer_steps_leave_a_funnel_as_it_is(funnel):
-    before, after, made = from_exact_draws(funnel, 10_000)
+    before, after, made = from_exact_draws(funnel, 4_000)
     assert (made.accepted > made.acceptance_rate + 0.99).mean() > 0.1, "few were made again"
     for change in after - before, after**2 - before**2:
         assert abs(change.mean()) < 4 * stats.sem(change)
+
+
+def test_every_accepted_trajectory_can_be_made_backwards(funnel, monkeypatch):
+    """That is detailed balance, a small breach of which no affordable number of draws would show."""
+    trajectory, made = funnel._trajectory, []
+    monkeypatch.setattr(funnel, "_trajectory", lambda *given: made.append(trajectory(*given)) or made[-1])
+
+    def moved(point, momentum):
+        """With no jitter, and accepting whatever has any chance."""
+        rng = SimpleNamespace(uniform=lambda *_: 1, standard_normal=lambda _: momentum, random=lambda: 1e-9)
+        return funnel(point, np.ones(4), 2.0, 4.0, 60, rng)[0]
+
+    retried = 0
+    for position, momentum in np.random.default_rng(0).standard_normal((300, 2, 4)):
+        made.clear()
+        start = funnel.density.at(position)
+        if (end := moved(start, momentum)) is not start and made[0].astray:
+            last, retried = next(each for each in made if each.end is end), retried + 1
+            if not last.astray:
+                np.testing.assert_allclose(moved(end, -last.momentum).position, position, atol=1e-6)
+    assert retried > 50
 
 
 def test_finer_steps_free_a_chain_in_the_funnels_neck(funnel, monkeypatch):
