@@ -102,9 +102,10 @@ class FactorAnalysis:
         """(species, species): the slope of the log-likelihood in each pair's covariance, from `score`."""
         # Given the other records at a site, two species' scores are opposed as far as they share factors.
         # Site by site, since strong factors are known far better where species are common.
-        total, roots = score.T @ score, np.linalg.cholesky(self.covariance)
-        for column in np.moveaxis(roots, -1, 0):
-            shared = self._precision * (column @ self.loadings.T)
+        total = score.T @ score
+        for sites in self._runs:
+            spread = np.linalg.cholesky(self.covariance[sites]).mT @ self.loadings.T
+            shared = (self._precision[sites, None] * spread).reshape(-1, len(total))
             total += shared.T @ shared
         return total
 

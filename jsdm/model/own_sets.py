@@ -2,7 +2,7 @@
 
 A pair without a factor of its own is pooled with the unrelated ones, and its interval is then narrow whatever
 its records say. So the few pairs that come nearest to standing out get a factor too. They are doubtful, and
-their priors are narrow with heavy tails, which leaves the doubt in the interval.
+their priors have a narrow peak and wide shoulders, which leaves the doubt in the interval.
 """
 
 from typing import NamedTuple
@@ -39,14 +39,13 @@ def find_sets(scores: Scores, rate: float) -> list[list[int]]:
     while len(sets) < MOST_SETS and left.max() > least.min():
         best = left.argmax()
         members = _grown(z, int(first[best]), int(second[best]))
-        # Each further member of a large guild would otherwise bring most of that guild with it again.
-        same = [each for each in sets if len(set(each) & set(members)) > max(len(members) / 2, 2)]
-        clear = left[best] > least[len(sets)]
-        if same and clear:
-            same[0][:] = members = sorted({*same[0], *members})
-        else:
-            kept = len(sets) + 1 if clear else kept
-            sets.append(members)
+        if left[best] > least[len(sets)]:
+            # Each further member of a large guild would otherwise bring most of that guild with it again.
+            if same := [each for each in sets if len(set(each) & set(members)) > max(len(members) / 2, 2)]:
+                members = sorted(set(members).union(*same))
+                sets = [each for each in sets if len(each) == 2 or not set(each) <= set(members)]
+            kept = len(sets) + 1
+        sets.append(members)
         left[np.isin(first, members) & np.isin(second, members)] = 0
     return sets[:kept]
 

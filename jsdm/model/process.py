@@ -119,7 +119,7 @@ def gathered(information: np.ndarray, table: np.ndarray, neighbours: np.ndarray)
     The first places stand for whole regions. By their own records alone, they would be far too loose.
     """
     weights, (n_places, count) = table[2 * len(table) // 3, :, :-1], neighbours.shape  # at a longish range
-    later = np.arange(n_places).repeat(count)
+    later = np.arange(n_places, dtype=np.int32).repeat(count)  # SciPy 1.16 solves with no wider indices
     passed = csr_array((-weights.ravel(), (neighbours.ravel(), later)), shape=(n_places, n_places))
     total = spsolve_triangular(passed, information, lower=False, unit_diagonal=True)
     # Half, since information goes with the square of a place's influence.

@@ -74,18 +74,20 @@ def _kept(fit: Fit) -> str:
 
 def _by_jsdm(fit: Fit) -> Iterator[str]:
     request, sampler, statistics = saved_request(fit.idata), fit.idata["sampler"], fit.idata["sample_stats"]
-    chains, accept = fit.draws.sizes["chain"], json.loads(sampler.attrs["state"])["target_accept"]
+    chains, state = fit.draws.sizes["chain"], json.loads(sampler.attrs["state"])
     made = int(statistics["transitions"].sum()) // chains
     seed = "" if request.seed is None else f", seed {request.seed}"
     yield "The priors are listed below."
     yield _software(fit)
     yield (
         f"We ran {counted(chains, 'chain')} of Hamiltonian Monte Carlo (target acceptance rate "
-        f"{accept:g}{seed}) for {int(sampler['age']) - made:,} warm-up and {made:,} further iterations, "
-        f"and kept {_kept(fit)}."
+        f"{state['target_accept']:g}{seed}) for {int(sampler['age']) - made:,} warm-up and {made:,} further "
+        f"iterations, and kept {_kept(fit)}."
     )
+    if "step_multiple" in state:  # earlier releases, which did not store it, made no second attempts
+        yield "A trajectory with a large energy error was repeated in shorter steps, by delayed rejection."
     if any(str(name).endswith("_factors") for name in fit.draws):
-        yield "Each iteration ended with Metropolis moves that changed factors and loadings together."
+        yield "Each iteration ended with Metropolis moves of the factors, loadings and their scales."
     if fit.cut_short:
         yield "Sampling was interrupted before it was complete."
     elif request.draws is None:

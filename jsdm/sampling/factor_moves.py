@@ -39,8 +39,9 @@ def factor_moves(model: pm.Model) -> list["FactorMoves"]:
 def with_nugget(prefix: str, model: pm.Model) -> list[str]:
     """The prefix of an effect's variables, and that of any effect whose loadings are multiples of its own."""
     own = model.named_vars.get(f"{prefix}loadings")
-    derived = [each for each in model.deterministics if each.name.endswith("_loadings") and each is not own]
-    return [prefix, *(each.name.removesuffix("loadings") for each in derived if own in ancestors([each]))]
+    derived = {each.name.removesuffix("loadings"): each for each in model.deterministics if each is not own}
+    of_effects = [other for other in derived if f"{other}factors" in model]
+    return [prefix, *(other for other in of_effects if own in ancestors([derived[other]]))]
 
 
 class FactorMoves:

@@ -194,25 +194,24 @@ class Run:
     def _retune(self) -> None:
         """Judge the chains. Begin again if they diverge or mix slowly, and stop tuning once they pass."""
         made, state, diagnosis = self._store.made, self.state, self._judge()
-        doubled = state.doublings
-        higher = [rate for rate in _CAUTION if rate > state.target_accept]
+        doubled, accepted = state.doublings, float(self._store.statistics()["acceptance_rate"].mean())
+        higher = [rate for rate in _CAUTION if rate > max(state.target_accept, accepted)]
         # A few slow quantities are mostly doubtful pairs, which longer trajectories do not hurry.
         slowness = made * diagnosis.general_shortfall / max(_PATIENCE * self._share, 4 * made)
         if not diagnosis.smooth and higher:
             state.target_accept = higher[0]
-            self._begin_again()
+            self._begin_again(accepted)
         elif diagnosis.mixed or made >= min(CHECKS[-1], _WORK >> state.doublings):
             state.tuned = True
         elif slowness > 1 and state.doublings < _MOST_DOUBLINGS:
             state.doublings = min(state.doublings + (1 if slowness < 2 else 2), _MOST_DOUBLINGS)
-            self._begin_again()
+            self._begin_again(accepted)
         if self.request.draws is None:
             needed = made * diagnosis.shortfall * 2.0 ** (doubled - state.doublings)
             self._expected = int(np.fmin(needed, min(CHECKS[-1], _WORK >> state.doublings)))
 
-    def _begin_again(self) -> None:
-        """Treat the draws so far as warm-up, and correct the step by how often they were accepted."""
-        accepted = float(self._store.statistics()["acceptance_rate"].mean())
+    def _begin_again(self, accepted: float) -> None:
+        """Treat the draws so far as warm-up, and correct the step by how often they were `accepted`."""
         self.state.step_multiple *= step_correction(accepted, self.state.target_accept)
         self.state.stale = True
 

@@ -245,6 +245,19 @@ def test_a_guild_beyond_the_usual_size_is_found_once():
     assert find_sets(Scores(6 * z, 0.5 * z), 0.02) == [list(range(16))]
 
 
+@pytest.mark.parametrize("size", [30, 60])
+def test_a_noisy_large_guild_leaves_no_copies_of_its_parts(size):
+    noise = np.triu(np.random.default_rng(0).normal(size=(200, 200)), 1)
+    z = 8 * (among(200, np.ones((size, size))) - np.eye(200)) + noise + noise.T
+    guilds = [each for each in find_sets(Scores(z, z / 10), 0.02) if len(each) > 2]
+    assert guilds == [list(range(size))]
+
+
+def test_a_guild_is_kept_if_only_its_second_pair_stands_out():
+    z = among(50, np.ones((13, 13))) - np.eye(50)  # the first two limits are 4.31 and 4.15
+    assert find_sets(Scores(4.23 * z, 0.5 * z), 0.02) == [list(range(13))]
+
+
 def test_sets_with_a_species_in_common_are_joined():
     assert joined([[0, 1], [5, 6], [2, 3], [3, 1]]) == [[5, 6], [0, 1, 2, 3]]
 

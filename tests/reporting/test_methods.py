@@ -38,7 +38,7 @@ def test_it_follows_the_model_and_the_run():
         "signal ~ Beta(1, 1)",
     ]
     assert [phrase for phrase in phrases if phrase not in text] == []
-    assert not re.search("heavy tails|preliminary fit|factor of its own", text)
+    assert not re.search("heavy tails|preliminary fit|factor of its own|delayed rejection", text)
     worst = float(re.search(r"R-hat \(.*?\) was ([\d.]+),", text)[1])
     assert 0 <= worst - jsdm.diagnose(fit).table["r_hat"].max() < 0.001
     assert "10 further iterations, and kept 5 draws of each, 10 in all" in paragraph(fit.thin(5))

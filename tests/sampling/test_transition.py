@@ -12,6 +12,7 @@ import jsdm
 from jsdm.sampling import transition
 from jsdm.sampling.chains import step_correction
 from jsdm.sampling.density import Density
+from jsdm.sampling.factor_moves import factor_moves
 from jsdm.sampling.scale_moves import scale_moves
 from jsdm.sampling.transition import Transition
 
@@ -109,3 +110,9 @@ def test_a_scales_move_draws_it_given_the_species_own_scales():
     # The prior and the six species are seven normal measurements of the log scale.
     exact = stats.norm(np.r_[np.log(0.5), np.log(products) + 0.6**2].mean(), 0.6 / np.sqrt(7))
     assert stats.kstest(found, exact.cdf).pvalue > 0.001
+
+
+def test_a_users_function_of_the_loadings_costs_no_moves():
+    with jsdm.Model(small_survey(), "~ 1", [jsdm.Local(2)]).to_pymc() as model:
+        pm.Deterministic("squared_loadings", model["local_loadings"] ** 2)
+    assert len(factor_moves(model)) == len(scale_moves(model)) == 1

@@ -132,8 +132,8 @@ class Local(ChosenFromRecords, FactorEffect):
     def method_notes(self) -> list[str]:
         pairs = "pair" if self.doubtful == 1 else counted(self.doubtful, "pair")
         doubtful = (
-            f"The {pairs} that came nearest to standing out had such a factor under "
-            "a narrow, heavy-tailed prior."
+            f"The {pairs} that came nearest to standing out had such a factor, whose strength's normal "
+            "prior was multiplied by a narrow Student t density."
         )
         return self._of_clear_sets() + [doubtful] * bool(self.doubtful)
 
@@ -171,7 +171,8 @@ class Local(ChosenFromRecords, FactorEffect):
             lines.append("no lone pair or guild stands out in the records")
         if self.doubtful:
             lines.append(
-                f"doubtful, so with strength and any changes shrunk by StudentT({TAILS}, 0, a narrow scale):"
+                f"doubtful, so with strength ~ Normal(0, {STRENGTH_SD:g}) × StudentT({TAILS}, 0, a narrow "
+                "scale), and any changes ~ that StudentT:"
             )
             lines += [f"  pair {listed(names)}" for names in self.own_sets[-self.doubtful :]]
         return lines
