@@ -182,9 +182,13 @@ def test_a_pair_that_nearly_stands_out_gets_a_factor_under_narrow_priors():
     assert ("sp0", "sp1") not in jsdm.Model(survey, "~ side").specification.effects[0].own_sets
 
     graph, narrow, values = model.to_pymc(), stats.t(2, scale=0.1 / 2**0.5), np.full(1 + local.doubtful, 0.3)
-    for name, clear in ("strengths", stats.norm(0, 1.5)), ("changes", stats.t(2, scale=0.2)):
+    usual = stats.norm(0, 1.5)
+    for name, clear, doubtful in (
+        ("strengths", usual.pdf(0.3), usual.pdf(0.3) * narrow.pdf(0.3) / narrow.expect(usual.pdf)),
+        ("changes", stats.t.pdf(0.3, 2, scale=0.2), narrow.pdf(0.3)),
+    ):
         found = pm.logp(graph[f"local_own_{name}"], values).eval(mode="FAST_COMPILE").ravel()
-        np.testing.assert_allclose(found, [clear.logpdf(0.3), *narrow.logpdf(values[1:])], atol=1e-3)
+        np.testing.assert_allclose(found, np.log([clear] + [doubtful] * local.doubtful), atol=1e-3)
 
 
 def test_a_change_that_neighbours_share_changes_the_spatial_loadings():

@@ -19,11 +19,11 @@ def test_the_draws_are_the_same_even_if_a_worker_is_killed(tmp_path, monkeypatch
     model, draw, killed = jsdm.Model(small_survey(), "~ rain"), Chains.draw, []
     here = model.fit(**CALL)
 
-    def draw_after_a_kill(chains, *arguments):
+    def draw_after_a_kill(chains, *arguments, **named):
         if not killed:
             killed.append(next(iter(workers.values())))
             os.kill(killed[0], signal.SIGKILL)
-        return draw(chains, *arguments)
+        return draw(chains, *arguments, **named)
 
     with Client(n_workers=2, threads_per_worker=1, dashboard_address=None) as client:
         workers = client.run(os.getpid)
