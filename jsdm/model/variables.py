@@ -87,7 +87,7 @@ def strengths(name: str, scales: np.ndarray, dims: str) -> TensorVariable:
     def draw(narrowness: np.ndarray, _: Any, rng: np.random.Generator, size: Any) -> np.ndarray:
         values = np.full(np.shape(narrowness) if size is None else size, np.nan)
         while (waiting := np.isnan(values)).any():
-            offered = rng.normal(0, STRENGTH_SD, values.shape)
+            offered = rng.normal(np.zeros_like(values), STRENGTH_SD)
             kept = waiting & (-rng.standard_exponential(values.shape) < log_of_t(offered, narrowness, np))
             values[kept] = offered[kept]
         return values
