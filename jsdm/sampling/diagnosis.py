@@ -109,7 +109,7 @@ class Diagnosis:
     def _advice(self) -> list[str]:
         advice = []
         if self.chains == 1:
-            advice.append("One chain cannot show that it has explored the posterior. Fit with chains=4.")
+            advice.append("One chain cannot show that it has explored the posterior. Run four chains.")
         if not self.smooth:
             advice.append("Divergences bias the draws. Fit again with a higher target_accept=.")
         if not self.mixed and self.draws >= _LEAST_DRAWS:
