@@ -85,13 +85,23 @@ def patchy_together(score: np.ndarray, information: np.ndarray, basis: Basis, ra
         return []
     # Each weight counts as far as it is the field's and not noise.
     variances, sd = fitted.variances[:, patchy], np.sqrt(fitted.size(information)[patchy].clip(max=1))
-    signal = 1 - 1 / variances
-    weights, totals = fitted.weights[:, patchy] * np.sqrt(signal / variances), signal.sum(0)
+    weights = fitted.weights[:, patchy] * np.sqrt(variances - 1) / variances
     unit = weights / np.linalg.norm(weights, axis=0)
     correlation = (unit.T @ unit * (1 - np.eye(len(patchy)))).clip(-0.999, 0.999)
-    freedom = np.maximum(np.outer(totals, totals) / (signal.T @ signal) - 3, 0)
+    freedom = np.maximum(_effective_patterns(unit) - 3, 0)
     scores = Scores(np.arctanh(correlation) * np.sqrt(freedom), correlation * np.outer(sd, sd))
     return [patchy[members].tolist() for members in find_sets(scores, rate)]
+
+
+def _effective_patterns(unit: np.ndarray) -> np.ndarray:
+    """(species, species): how many independent values the correlation of two unit columns rests on.
+
+    Broad fields lie in a few patterns, and so agree by chance more often. Each species' own weights tell how
+    broad it is, by their shares in bands of 4, 4, 8, 16, ... patterns.
+    """
+    starts = np.r_[0, 2 ** np.arange(2, (len(unit) - 1).bit_length())]
+    shares = np.add.reduceat(unit**2, starts)
+    return 1 / (shares.T / np.diff(starts, append=len(unit)) @ shares)
 
 
 def differ_between_levels(score: np.ndarray, information: np.ndarray, levels: np.ndarray) -> bool:

@@ -50,7 +50,7 @@ _LEAST_EIGENVALUE = 0.75
 _MEMBER = 3.5  # standard errors
 _SMOOTH = 0.15  # the correlation between neighbouring sites from which a factor is spatial
 _NEIGHBOURS = 3
-_MOST_SPATIAL_PAIRS, _FALSE_FIELD_RATE = 8, 0.05
+_MOST_SPATIAL_PAIRS = 8
 _DOUBTFUL_BY_CHANCE = 1.5
 
 
@@ -116,7 +116,7 @@ def find_structure(
     ]
     in_space = [members for members in sets if members not in local]
     if near is not None:
-        together = patchy_together(analysis.score, analysis.information, patches, _FALSE_FIELD_RATE)
+        together = patchy_together(analysis.score, analysis.information, patches, FALSE_DISCOVERY_RATE)
         # A species with several such partners is the sign of a shared field that the analysis has missed.
         in_space += joined([each for each in together if each not in sets])
     pairs = [members for members in in_space if len(members) == 2][:_MOST_SPATIAL_PAIRS]

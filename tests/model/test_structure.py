@@ -5,13 +5,14 @@ import pandas as pd
 import pymc as pm
 import pytest
 from scipy.special import ndtr
-from scipy.stats import kstest, norm, t
+from scipy.stats import binom, kstest, norm, t
 from stated import small_survey, stated_fit
 
 import jsdm
 from benchmarks.pairs.communities import CASES, among, dense, pairs, surveyed
 from jsdm.model import variables
 from jsdm.model.own_sets import Scores, find_sets, joined
+from jsdm.model.patchiness import of_patterns, patchy_together
 
 pytestmark = pytest.mark.filterwarnings("ignore::jsdm.InputNotice")
 
@@ -256,6 +257,17 @@ def test_a_noisy_large_guild_leaves_no_copies_of_its_parts(size):
 def test_a_guild_is_kept_if_only_its_second_pair_stands_out():
     z = among(50, np.ones((13, 13))) - np.eye(50)  # the first two limits are 4.31 and 4.15
     assert find_sets(Scores(4.23 * z, 0.5 * z), 0.02) == [list(range(13))]
+
+
+@pytest.mark.parametrize("decay", [1, 2])
+def test_unrelated_fields_are_seldom_paired_however_broad(decay):
+    rng, information = np.random.default_rng(0), np.ones((60, 6))
+    basis, sd = of_patterns(np.eye(60)), np.sqrt(1 + 300 / np.arange(1, 61)[:, None] ** decay)
+    paired = [patchy_together(rng.normal(0, sd, (60, 6)), information, basis, 0.05) for _ in range(600)]
+    assert sum(map(bool, paired)) <= binom.ppf(0.999, 600, 0.05)
+    score = rng.normal(0, sd, (60, 6))
+    score[:, 4] = rng.normal(score[:, 1], 0.3)
+    assert [1, 4] in patchy_together(score, information, basis, 0.05)
 
 
 def test_sets_with_a_species_in_common_are_joined():
