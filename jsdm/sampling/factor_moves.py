@@ -130,7 +130,12 @@ class FactorMoves:
         return change, accepted / self._moves
 
 
+def factor_sds(scale: np.ndarray, multiples: np.ndarray) -> np.ndarray:
+    """Each factor's own scale, from an effect's `scale` and `multiples` (..., factor)."""
+    return scale[..., None] * multiples / np.sqrt((multiples**2).mean(-1, keepdims=True))
+
+
 def _nugget_ratio(multiples: np.ndarray, scales: np.ndarray) -> np.ndarray:
     """(factor, 1): the scale of each factor's nugget over that of its field. Without one, it is 1."""
-    own = scales[:, None] * multiples / np.sqrt((multiples**2).mean(1, keepdims=True))
+    own = factor_sds(scales, multiples)
     return (own[-1] / own[0])[:, None]

@@ -1,4 +1,4 @@
-"""One transition of a chain: a Hamiltonian trajectory, then `factor_moves` and `scale_moves`.
+"""One transition of a chain: a Hamiltonian trajectory, then moves of factors, of scales and of nuggets.
 
 All are proposals, which the PyMC model's own density accepts or rejects.
 
@@ -8,6 +8,7 @@ rejection (Modi, Barnett and Carpenter 2024), and it is exact if the coarser ste
 back too.
 """
 
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -16,7 +17,8 @@ import pymc as pm
 
 from jsdm.sampling.density import Density, Point
 from jsdm.sampling.factor_moves import factor_moves
-from jsdm.sampling.scale_moves import scale_moves
+from jsdm.sampling.nugget_moves import NuggetMoves, nugget_moves
+from jsdm.sampling.scale_moves import ScaleMove, scale_moves
 
 # The three-stage integrator of Blanes, Casas and Sanz-Serna (2014). With thousands of coordinates it goes
 # half as far again as leapfrog for a gradient.
@@ -59,7 +61,7 @@ class Transition:
 
     def __init__(self, model: pm.Model) -> None:
         self.density, self._factor_moves = Density(model), factor_moves(model)
-        self._scale_moves = scale_moves(model)
+        self._scale_moves, self._nugget_moves = scale_moves(model), nugget_moves(model)
 
     def __call__(
         self,
@@ -92,7 +94,7 @@ class Transition:
             if accepted:
                 point, energy = last.end, energy + last.error
             point, moved = self._move_factors(point, rng) if self._factor_moves else (point, np.nan)
-            point = self._move_scales(point, rng) if self._scale_moves else point
+            point = self._move(self._move(point, self._scale_moves, rng), self._nugget_moves, rng)
         return point, Statistics(
             last.error > _DIVERGENT, energy, point.log_density, 3 * sum(counts), step, chance, accepted, moved
         )
@@ -112,10 +114,14 @@ class Transition:
         new = self._decide(point, flat, sum(odds), rng)
         return new, 0.0 if new is point else float(np.mean(shares))
 
-    def _move_scales(self, point: Point, rng: np.random.Generator) -> Point:
+    def _move(
+        self, point: Point, moves: Sequence[ScaleMove | NuggetMoves], rng: np.random.Generator
+    ) -> Point:
+        if not moves:
+            return point
         flat = point.values.copy()
         values = self.density.values.split(flat)
-        return self._decide(point, flat, sum(move.propose(values, rng) for move in self._scale_moves), rng)
+        return self._decide(point, flat, sum(move.propose(values, rng) for move in moves), rng)
 
     def _decide(self, point: Point, proposed: np.ndarray, odds: float, rng: np.random.Generator) -> Point:
         """The point at the `proposed` values if the model accepts them, and otherwise the old one."""
