@@ -85,6 +85,8 @@ def test_a_slow_run_starts_again_with_long_trajectories_and_the_same_limit_of_wo
 
 def test_an_open_ended_run_cures_divergences(model, monkeypatch):
     monkeypatch.setattr("jsdm.sampling.transition._MOST_HALVINGS", 0)  # which would cure them first
+    # Careless steps then diverge most of the time, where with the usual limit they need not at all.
+    monkeypatch.setattr("jsdm.sampling.transition._DIVERGENT", 10)
     careless = {"seed": 6, "target_accept": 0.05, "chains": 2, "progress": False}
     assert not jsdm.diagnose(model.fit(draws=159, **careless)).smooth
     assert jsdm.diagnose(model.fit(draws=250, **careless)).smooth
