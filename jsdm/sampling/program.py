@@ -217,5 +217,5 @@ def _perform(node: Apply, inputs: list[Any]) -> list[Any]:
     outputs: list[list[Any]] = [[None] for _ in node.outputs]
     node.op.prepare_node(node, None, None, "py")
     with np.errstate(all="ignore"):
-        node.op.perform(node, [np.asarray(each) for each in inputs], outputs)
+        node.op.perform(node, [None if each is None else np.asarray(each) for each in inputs], outputs)
     return [cell[0] for cell in outputs]

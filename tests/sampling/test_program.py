@@ -39,6 +39,7 @@ GRAPHS = {
     "joins": lambda x, v: (
         pt.concatenate([x, v[None], np.ones((1, 70))]).reshape((10, 35))[::2] * pt.stack([v[0], 2.0]).sum()
     ),
+    "shapes_known_in_part": lambda x, v: pt.specify_shape(x, (3, None)) * v + np.eye(3) @ x,
     "sums_of_booleans": lambda x, v: ((x > 0) + (x > -1)) * v,
     "updates_that_ignore_duplicates": lambda x, v: v[[0, 0]].inc(x[0, :2], ignore_duplicates=True),
     "rows_and_columns": lambda x, v: (
