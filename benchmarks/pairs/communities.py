@@ -108,6 +108,9 @@ CASES = {
     "rare_pairs": lambda rng: surveyed(rng, among(40, *pairs(0.8, 0.8, 0.8)), intercepts=np.full(6, -1.5)),
     "no_coordinates": lambda rng: surveyed(rng, among(60, *TEN), coordinates=False),
     "many_factors": lambda rng: surveyed(rng, dense(rng, 80, 10)),
+    "mostly_rare": lambda rng: surveyed(
+        rng, dense(rng, 200, 2), intercepts=rng.exponential(0.4, 200) - 2.3, coordinates=False
+    ),
     "confounded": lambda rng: surveyed(
         rng,
         np.eye(30),

@@ -75,16 +75,19 @@ def plain_model(model: jsdm.Model, *, centred: bool = True) -> pm.Model:
 
         power = np.exp(arrays["patches_log_power"].to_numpy()) ** pm.Beta("patches_decay", 2, 2)
         sd = scale("patches") * pt.sqrt(power / power.sum())
-        latent += patches.basis(arrays, points)[0] @ normal(
-            "patches_loadings", 0, sd[:, None] * multiples("patches"), patches.patterns
-        )
+        patterns = patches.basis(arrays, points)[0]
+        weights = normal("patches_loadings", 0, sd[:, None] * multiples("patches"), patches.patterns)
 
         factors = pm.Normal("local_factors", shape=(local.factors, n_sites))
         if local.nugget:
             loadings = pm.Deterministic("local_loadings", loadings * scales(local) / spatial_sd)
         else:
             loadings = normal("local_loadings", 0, scales(local) * multiples("local"), local.factors)
-        latent += factors.T @ loadings
+        local_part = factors.T @ loadings
+        shared = (latent + local_part).var(0) if local.nugget else latent.var(0) + local_part.var(0)
+        latent_sd = pt.sqrt(1 + shared + patterns.var(0) @ weights**2)
+        units = latent_sd / latent_sd.prod() ** (1 / n_species)
+        latent += local_part + patterns @ weights
         noise = pt.ones(n_species)
         if local.own_factors:
             (pair,) = (model.survey.occurrences.columns.get_indexer(names) for names in local.own_factors)
@@ -95,7 +98,7 @@ def plain_model(model: jsdm.Model, *, centred: bool = True) -> pm.Model:
             both = pt.concatenate([strength, pt.sqrt(strength**2 + 0.25)])
             noise = noise[pair].set(1 / pt.sqrt(1 + both**2))
             latent = latent[:, pair].inc(own.T * both * noise[pair])
-        expected = mean[:, None] - intercept[:, None] * latent.mean(0)
-        latent += design @ johnson("coefficients", expected, spread[:, None])
+        expected = units * mean[:, None] - intercept[:, None] * latent.mean(0)
+        latent += design @ johnson("coefficients", expected, units * spread[:, None])
         pm.Potential("occurrences", pm.logcdf(pm.Normal.dist(), (2 * records - 1) * latent / noise).sum())
     return plain

@@ -34,7 +34,7 @@ def normal_priors(survey: jsdm.Survey) -> dict:
         *(fields if placed else []),
         jsdm.Local(local, species_spread=0, factor_spread=0, own_factors=()),
     ]
-    return {"effects": effects, "priors": jsdm.Priors(slope_tails=0)}
+    return {"effects": effects, "priors": jsdm.Priors(slope_tails=0, marginal=False)}
 
 
 def candidates(survey: jsdm.Survey) -> dict[str, dict]:

@@ -1,5 +1,7 @@
 """What traits say of species' responses to the covariates."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
@@ -56,8 +58,7 @@ def trait_effects(fit: Fit, *, ci_prob: float = CI_PROB, summary: bool = True) -
         raise InputError("This model has no traits. Give Survey traits=, and Model a trait_formula=.")
     design, posterior = latent.design, fit.idata["posterior"].to_dataset()
     fitted = np.tensordot(traits.matrix[:, 1:], by_draw(fit.draws["trait_effects"], "trait", "term"), 1)
-    whole = latent.coefficients.copy()
-    whole[:, 0] += _mean_of_effects(fit)  # the intercept's prior is on this sum
+    whole = _as_regressed(fit)
     whole -= whole.mean(0)
     # Averaged over sites, the variance between species of x·β is a sum over pairs of terms.
     moments = design.matrix.T @ design.matrix / len(design.matrix)
@@ -82,14 +83,27 @@ def trait_effects(fit: Fit, *, ci_prob: float = CI_PROB, summary: bool = True) -
     return result.assign_attrs(found["effect"].attrs)
 
 
-def _mean_of_effects(fit: Fit) -> np.ndarray:
-    """(species, draw): what the effects add to the latent means, on average over the surveyed sites."""
+def _as_regressed(fit: Fit) -> np.ndarray:
+    """The coefficients (species, term, draw) that the prior is on.
+
+    Intercepts include the effects' mean over the sites, and all are in the units of `Priors.marginal`.
+    """
     latent = Latent(fit, [effect.name for effect in fit.specification.effects])
-    rows, total = latent.rows(), np.zeros((len(latent.species), latent.n_draws))
+    rows, whole, variance = latent.rows(), latent.coefficients.copy(), latent.noise_variance.copy()
     for fitted in latent.effects.values():
-        sums = sum(fitted.at(rows[at : at + _ROWS]).values.sum(0) for at in range(0, len(rows), _ROWS))
-        total += (fitted.loadings * np.reshape(sums, (fitted.loadings.shape[1], -1))).sum(1)
-    return total / len(rows)
+        means: Any = 0
+        products: Any = 0
+        for at in range(0, len(rows), _ROWS):
+            values = np.atleast_3d(fitted.at(rows[at : at + _ROWS]).values).T  # (draw, factor, row)
+            means += values.sum(-1, keepdims=True) / len(rows)
+            products += values @ values.mT / len(rows)
+        loadings = fitted.loadings.transpose(2, 0, 1)  # (draw, species, factor)
+        whole[:, 0] += (loadings @ means)[..., 0].T
+        variance += (loadings @ (products - means @ means.mT) * loadings).sum(-1).T
+    if not fit.specification.priors.marginal:
+        return whole
+    log_sd = np.log(variance) / 2
+    return whole / np.exp(log_sd - log_sd.mean(0))[:, None]
 
 
 def _covariate_of_term(design: Design) -> np.ndarray:

@@ -149,7 +149,8 @@ def _as_fit(model: RValue) -> Fit:
     )
     effects = tuple(levels.effects)
     fit = Fit.from_draws(
-        Specification(survey, design, effects, levels.arrays, Priors(), Presence(), traits), variables
+        Specification(survey, design, effects, levels.arrays, Priors(marginal=False), Presence(), traits),
+        variables,
     )
     fit.idata.attrs["hmsc"] = json.dumps(_run(model) | {"intercept": _has_intercept(matrix)})
     return fit

@@ -1,6 +1,7 @@
 """The prior of the species' coefficients, which has heavy tails and may follow a tree.
 
-A coefficient is its expected value plus spread × c × sinh(tails × g), where c makes the variance spread².
+A coefficient is its expected value plus unit × spread × c × sinh(tails × g), where c makes the variance of
+c × sinh(tails × g) one. The species' units have a geometric mean of 1, and so no part in the Jacobian.
 For one term, the species' g are normal with the covariance signal C + (1 - signal) I, where C is the tree's
 correlation matrix. That has the eigenvectors of C whatever the signal, so C is factorised once.
 """
@@ -30,8 +31,8 @@ _NORMAL = 1e-6  # tails that are as good as none, and can be divided by
 class _Coefficients(variables.Centred):
     """The coordinates of `centring.coefficients`, under a prior whose own parameters follow those.
 
-    They are the mean, the width c × spread and the tails; and with a tree, the eigenvectors (species,
-    contrast) and their variances.
+    They are the mean, the units, the width c × spread and the tails; and with a tree, the eigenvectors
+    (species, contrast) and their variances.
     """
 
     def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
@@ -44,8 +45,8 @@ class _Coefficients(variables.Centred):
         return super().log_jac_det(value, *inputs[: 2 + _COUNT])
 
     def log_density(self, value: TensorVariable, *parameters: Any) -> TensorVariable:
-        mean, width, tails, *tree = parameters[_COUNT:]
-        departure = (value - mean) / width[:, None]
+        mean, units, width, tails, *tree = parameters[_COUNT:]
+        departure = (value - mean) / (units * width[:, None])
         normal = pt.arcsinh(departure) / tails[:, None]
         log_slope = -pt.log1p(departure**2) / 2 - pt.log(width * tails)[:, None]
         squares = normal**2
@@ -57,20 +58,21 @@ class _Coefficients(variables.Centred):
         return (log_slope - squares / 2 - LOG_ROOT_2PI).sum()
 
     def random(self, *parameters: np.ndarray, rng: np.random.Generator, size: Any) -> np.ndarray:
-        mean, width, tails, *tree = parameters[_COUNT:]
+        mean, units, width, tails, *tree = parameters[_COUNT:]
         normal = rng.standard_normal(mean.shape)
         if tree:
             vectors, variances = tree
             normal = (np.sqrt(variances) * normal) @ vectors.T
-        return mean + width[:, None] * np.sinh(tails[:, None] * normal)
+        return mean + units * width[:, None] * np.sinh(tails[:, None] * normal)
 
 
-_independent = _Coefficients(_CENTRING, f"{_COORDINATES},(q,s),(q),(q)->(q,s)", ())
-_related = _Coefficients(_CENTRING, f"{_COORDINATES},(q,s),(q),(q),(s,s),(s)->(q,s)", ())
+_independent = _Coefficients(_CENTRING, f"{_COORDINATES},(q,s),(s),(q),(q)->(q,s)", ())
+_related = _Coefficients(_CENTRING, f"{_COORDINATES},(q,s),(s),(q),(q),(s,s),(s)->(q,s)", ())
 
 
 def coefficients(
     mean: TensorVariable,
+    units: TensorVariable,
     community_mean: TensorVariable,
     spread: TensorVariable,
     shift: TensorVariable,
@@ -85,7 +87,7 @@ def coefficients(
     """
     tails = np.maximum(np.where(np.arange(len(pilot.mean)) > 0, priors.slope_tails, 0), _NORMAL)
     factor = np.sqrt(2 / np.expm1(2 * tails**2))
-    prior = (mean, spread * data("width_of_spread", factor), data("tails", tails))
+    prior = (mean, units, spread * data("width_of_spread", factor), data("tails", tails))
     information = (shift, stretch, data("coupling", pilot.coupling), data("linear", pilot.linear))
     # Most species lie in the core of a heavy-tailed prior, which is narrower than its spread.
     spread = spread * data("core_of_spread", np.sqrt(factor * tails))

@@ -37,6 +37,8 @@ class Contribution(NamedTuple):
     """(species): how much of the unit noise its factors take the place of."""
     expected_variance: TensorVariable | float = 0.0
     """Roughly what its scales add to a species' latent variance. This too only sets coordinates."""
+    species_variance: TensorVariable | float = 0.0
+    """(species): what it adds to the variance of the latent values between the sites."""
 
 
 class EffectVariables:
@@ -145,7 +147,8 @@ class EffectVariables:
         )
         belongs = self.data("belongs", np.equal.outer(members, np.arange(len(by_species))).astype(float))
         weight = self.data("weight", _CENTRING * by_species[members].sum(1) / by_species.sum())
-        return Contribution(fields(weight / variance), (own[..., None] * belongs).sum(1), variance)
+        values, loadings = fields(weight / variance), (own[..., None] * belongs).sum(1)
+        return Contribution(values, loadings, variance, species_variance=_between_sites(values, loadings))
 
     def _fields(
         self,
@@ -232,6 +235,7 @@ class EffectVariables:
             pt.concatenate([shared.variance, self.data("own_variance", np.zeros(count))]),  # they add none
             (loadings**2).sum(0),
             shared.expected_variance,
+            shared.species_variance,
         )
 
     def _factor_scales(
@@ -272,7 +276,16 @@ class EffectVariables:
             information,
             dims=(self._label("factor"), "species"),
         )
-        return Contribution(values, loadings, variance, expected_variance=(sd**2 * variance).sum())
+        # Fixed patterns are many, and about uncorrelated.
+        added = variance @ loadings**2 if isinstance(values, np.ndarray) else _between_sites(values, loadings)
+        return Contribution(values, loadings, variance, 0.0, (sd**2 * variance).sum(), added)
+
+
+def _between_sites(values: TensorVariable, loadings: TensorVariable) -> TensorVariable:
+    """The variance of each column of `values.T @ loadings`, which no factor move changes."""
+    means = values.mean(1)
+    covariance = values @ values.T / values.shape[1] - means[:, None] * means
+    return (loadings * (covariance @ loadings)).sum(0)
 
 
 def _known(variance: TensorVariable) -> TensorVariable:

@@ -67,12 +67,15 @@ def build(specification: Specification, priors: Mapping[str, Any] | None = None)
         mimicked = [data("mimicked", fixed[len(design.terms) :] @ projector)]
         mimicked.append(factors @ data("projector", projector))
         shift = pt.concatenate(mimicked).T @ loadings
-        stretch = _stretch(bases + random, loadings)
-        own = FamilyVariables(rough, shift, stretch, partial(_coefficients, specification, pilot))
+        ones = pt.ones(model.dim_lengths["species"])
+        # Roughly, each species' latent standard deviation about its covariates. It only sets coordinates.
+        stretch = pt.sqrt(sum((part.variance @ part.loadings**2 for part in parts), ones))
+        variance = sum((part.species_variance for part in parts), ones)
+        own = FamilyVariables(rough, shift, stretch, partial(_coefficients, specification, pilot, variance))
         recorded, beta = family.build(survey, own), own.coefficients
 
         responses = pt.concatenate([beta, loadings])
-        noise = pt.sqrt(pt.ones(model.dim_lengths["species"]) - sum(part.noise_share for part in parts))
+        noise = pt.sqrt(ones - sum(part.noise_share for part in parts))
         fixed = data("fixed", fixed.astype(np.float32))
         if specification.association:
             by_effect = dict(zip(specification.effects, parts, strict=True))
@@ -84,14 +87,13 @@ def build(specification: Specification, priors: Mapping[str, Any] | None = None)
     return model
 
 
-def _stretch(parts: list[Contribution], loadings: TensorVariable) -> TensorVariable:
-    """Roughly, each species' latent standard deviation about its covariates."""
-    variances = pt.concatenate([part.variance for part in parts]) if parts else pt.zeros(0)
-    return pt.sqrt(1 + variances @ loadings**2)
-
-
 def _coefficients(
-    specification: Specification, pilot: Pilot, shift: TensorVariable, stretch: TensorVariable, followed: list
+    specification: Specification,
+    pilot: Pilot,
+    latent_variance: TensorVariable,
+    shift: TensorVariable,
+    stretch: TensorVariable,
+    followed: list,
 ) -> TensorVariable:
     priors, intercept = specification.priors, np.arange(len(pilot.mean)) == 0
     mean_sd = data("mean_sd", np.where(intercept, priors.mean_sd, priors.slope_mean_sd))
@@ -111,11 +113,15 @@ def _coefficients(
     # factor's mean far from 0 to mimic differences in prevalence, and the covariates alone would mispredict.
     is_intercept = data("is_intercept", intercept.astype(float))[:, None]
     level = shift * is_intercept
+    # All are in units of the species' latent standard deviation, relative to the community's. Otherwise a
+    # species could be made rare by shrinking its loadings, and rare species' associations would be too weak.
+    log_variance = pt.log(latent_variance)
+    units = pt.exp(data("power_of_variance", priors.marginal / 2) * (log_variance - log_variance.mean()))
     for move in followed:
         shift -= is_intercept * move
     related = np.asarray(specification.survey.phylogeny) if specification.phylogeny else None
     spread = starting_at(np.log(pilot.spread), spread)
-    return coefficients(expected - level, mean, spread, shift, stretch, related, priors, pilot)
+    return coefficients(expected * units - level, units, mean, spread, shift, stretch, related, priors, pilot)
 
 
 def _trait_offsets(traits: Design, priors: Priors) -> TensorVariable:

@@ -46,6 +46,10 @@ class Priors:
         How heavy the tails of the slopes are about their expected values, so that a species can differ from
         all the rest. A departure is sinh(slope_tails × a standard normal), scaled to the spread: Johnson's
         S_U distribution. With 0 it is normal, as the intercepts' always is.
+    marginal : bool
+        Whether each species' coefficients are measured in its own latent standard deviation, effects
+        included, over the geometric mean of all species'. The priors are then on its response curves. With
+        `False`, small loadings also make a species rare, so rare species' associations come out too weak.
     trait_sd : float
         The standard deviation of the normal prior, centred on 0, of each standardised trait's effect on each
         coefficient. With traits, a spread is what they leave unexplained.
@@ -59,7 +63,8 @@ class Priors:
     Raises
     ------
     InputError
-        If a setting is not a positive number, or `slope_tails` is not from 0 to 2.
+        If `slope_tails` is not from 0 to 2, `marginal` is not True or False, or another setting
+        is not a positive number.
 
     Examples
     --------
@@ -73,6 +78,7 @@ class Priors:
     slope_spread: float = 0.5
     slope_spread_log_sd: float = 0.75
     slope_tails: float = 0.7
+    marginal: bool = True
     trait_sd: float = 0.5
     signal_alpha: float = 1.0
     signal_beta: float = 1.0
@@ -80,9 +86,12 @@ class Priors:
     own_change_scale: float = 0.2
 
     def __post_init__(self) -> None:
+        if not isinstance(self.marginal, bool):
+            raise InputError(f"marginal= is True or False, not {self.marginal!r}.")
+        require_spread("slope_tails", self.slope_tails)
         for setting in fields(self):
-            require = require_spread if setting.name == "slope_tails" else require_positive
-            require(setting.name, getattr(self, setting.name))
+            if setting.name not in ("marginal", "slope_tails"):
+                require_positive(setting.name, getattr(self, setting.name))
 
     def describe(self) -> list[str]:
         """The priors, a line each."""
@@ -91,6 +100,7 @@ class Priors:
             "intercept ~ Normal(community mean, spread), for each species",
             f"slope ~ {slopes if self.slope_tails else 'Normal(community mean, spread)'}, "
             "for each species and standardised term",
+            *["both in units of the species' latent sd, relative to the community's"] * self.marginal,
             f"community mean intercept ~ Normal(0, {self.mean_sd:g})",
             f"community mean slope ~ Normal(0, {self.slope_mean_sd:g})",
             f"intercept spread ~ LogNormal(log {self.intercept_spread:g}, {self.intercept_spread_log_sd:g})",

@@ -173,7 +173,7 @@ class Specification:
                 raise InputError(f"The formula now gives {listed(rebuilt.terms)}, not {listed(terms)}.")
         effects = tuple(_restored(saved, KINDS, "effect") for saved in settings["effects"])
         family = _restored(settings["family"], FAMILIES, "family").restored(survey)
-        priors = Priors(**settings["priors"])
+        priors = Priors(**{"marginal": False} | settings["priors"])  # as before it was a setting
         association = settings.get("association") and Association.restore(survey, settings["association"])
         return cls(
             survey, design, effects, arrays, priors, family, traits, settings["phylogeny"], association

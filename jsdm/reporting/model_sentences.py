@@ -88,9 +88,11 @@ def _covariates(fit: Fit) -> Iterator[str]:
     if fit.made_by_hmsc and fit.survey.traits is not None:
         centre = f"a regression on traits ({in_words(list(fit.survey.traits))})"
     heavy = terms and model.priors.slope_tails and not fit.made_by_hmsc
+    marginal = model.priors.marginal and model.effects
     related = model.phylogeny or "rho" in fit.draws
     yield (
         f"These varied between species around {centre}"
+        + (", in proportion to each species' latent standard deviation" if marginal else "")
         + (", with heavy tails for the slopes" if heavy else "")
         + (", and covaried along the phylogeny to a degree that was estimated." if related else ".")
     )

@@ -1,5 +1,7 @@
 """Traits and phylogeny, without sampling."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -147,6 +149,20 @@ def test_the_intercepts_share_counts_the_mean_of_the_effects():
     loadings = np.array([[1.0, -2, 0.5, 0, 3, 1]])
     stated = {"local_factors": 0.5, "local_loadings": loadings, "coefficients": mass - 0.5 * loadings}
     fit = stated_fit(survey, "~ 1", [jsdm.Local(1)], trait_formula="~ mass", trait_effects=1.0, **stated)
+    np.testing.assert_allclose(jsdm.trait_effects(fit)["total_explained"], 1, atol=1e-6)
+
+
+@pytest.mark.parametrize("marginal", [True, False])
+def test_shares_are_in_the_units_of_the_prior(marginal):
+    """Traits that fix each coefficient over the species' latent standard deviation explain everything."""
+    survey, mass = survey_with(), stats.zscore(TRAITS["mass"].to_numpy())
+    factors = stats.zscore(np.arange(len(survey.sites)))[None]
+    loadings = np.array([[1.0, -2, 0.5, 0, 3, 1]])
+    units = np.sqrt(1 + loadings**2) if marginal else np.ones((1, 6))
+    coefficients = (mass - 2) * units / stats.gmean(units, axis=None)
+    stated = {"local_factors": factors, "local_loadings": loadings, "coefficients": coefficients}
+    fit = stated_fit(survey, "~ 1", [jsdm.Local(1)], trait_formula="~ mass", trait_effects=1.0, **stated)
+    fit = replace(fit, specification=replace(fit.specification, priors=jsdm.Priors(marginal=marginal)))
     np.testing.assert_allclose(jsdm.trait_effects(fit)["total_explained"], 1, atol=1e-6)
 
 

@@ -163,6 +163,7 @@ def test_a_bad_grid_is_named(grid, message):
         (lambda: jsdm.Spatial(range=(5, 1)), "must rise"),
         (lambda: jsdm.Local(scale=-1), "scale= must be a positive"),
         (lambda: jsdm.Priors(mean_sd=0), "mean_sd= must be a positive"),
+        (lambda: jsdm.Priors(marginal="no"), "marginal= is True or False"),
         (lambda: model(effects=["spatial"]), "such as jsdm.Spatial"),
         (lambda: model(effects=[jsdm.Local(), jsdm.Local(2)]), "'local' is listed twice"),
         (lambda: model(x=SITES.x.mask(SITES.index == "s4")), "coordinate.*'s4'"),

@@ -4,7 +4,8 @@ import numpy as np
 import pymc as pm
 import pytest
 from modes import AS_WRITTEN
-from scipy.stats import norm
+from scipy.spatial.distance import cdist
+from scipy.stats import gmean, norm
 from stated import small_survey, stated_fit
 from threadpoolctl import threadpool_limits
 
@@ -87,6 +88,21 @@ def test_a_transform_and_its_inverse_agree(model, name):
     assert density == pytest.approx(same_density)
 
 
+def units(model, prior):
+    """Each species' latent standard deviation between the sites, over the geometric mean of all."""
+    spatial, local = (
+        prior[f"{name}_factors"].to_numpy().mT @ prior[f"{name}_loadings"].to_numpy()
+        for name in ("spatial", "local")
+    )
+    effects, arrays = model.specification.effects, model.specification.arrays
+    points = model.survey.sites[["x", "y"]].to_numpy()
+    spatial = spatial[:, :, cdist(points, arrays["spatial_places"]).argmin(1)]
+    patterns = effects[1].basis(arrays, points)[0]
+    variance = (spatial + local).var(2) if effects[2].nugget else spatial.var(2) + local.var(2)
+    sd = np.sqrt(1 + variance + patterns.var(0) @ prior["patches_loadings"].to_numpy() ** 2)
+    return prior["spatial_species_scales"].copy(data=sd / gmean(sd, axis=-1, keepdims=True))
+
+
 def test_prior_predictive_draws_follow_the_priors(model):
     count = 600
     with model.to_pymc():
@@ -95,7 +111,7 @@ def test_prior_predictive_draws_follow_the_priors(model):
     fit = jsdm.Fit.from_draws(model.specification, prior.to_dataset())
     level = jsdm.latent_means(fit, given=["known", "local"], summary=False).mean("site")
     coefficients = prior["coefficients"].where(prior["term"] != "Intercept", level)
-    departures = (coefficients - prior["community_mean"]) / prior["spread"]
+    departures = (coefficients / units(model, prior) - prior["community_mean"]) / prior["spread"]
     multiples = prior["spatial_factor_scales"]
     scales = prior["spatial_scale"] * multiples / np.sqrt((multiples**2).mean("spatial_factor"))
     standard = {

@@ -42,3 +42,17 @@ def test_a_slope_that_opposes_the_communitys_is_not_shrunk():
     # A spread so wide leaves each species to its own records.
     alone = slope(slope_spread=5, slope_spread_log_sd=0.01, slope_tails=0)
     assert slope() > 0.75 * alone > slope(slope_tails=0)
+
+
+def test_a_species_is_not_made_rare_by_shrinking_its_loadings():
+    community = CASES["mostly_rare"](np.random.default_rng(0))
+    presences = community.survey.occurrences.sum().to_numpy()
+    rare = presences <= np.median(presences)
+
+    def shortfall(**priors):
+        fit, _ = with_jsdm(community, 100, priors=jsdm.Priors(**priors))
+        own = np.log(fit.draws["local_species_scales"]).mean(("chain", "draw")).to_numpy()
+        return own[~rare].mean() - own[rare].mean()
+
+    # The truth is 0, and the default's shortfall is within 0.05 of it in five surveys.
+    assert abs(shortfall()) < 0.1 < shortfall(marginal=False)
