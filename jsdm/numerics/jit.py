@@ -38,7 +38,9 @@ def source_hash(module: str) -> str:
 
 def _cached(**options: Any) -> Callable[[Callable], Any]:
     def decorate(function: Callable) -> Any:
-        dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+        # Each caller optimises its copy of a callee afresh, which can reorder sums. Were that copy called by
+        # name, whichever was loaded first would run, and a seed's draws would depend on the cache.
+        dispatcher = numba.njit(nogil=True, error_model="numpy", forceinline=True, **options)(function)
         # Numba alone watches only the function's own file, and would go on serving old code of its callees.
         dispatcher._cache = FunctionCache(function)
         dispatcher._cache._cache_file._source_stamp = source_hash(function.__module__)
