@@ -32,7 +32,8 @@ def trait_effects(fit: Fit, *, ci_prob: float = CI_PROB, summary: bool = True) -
     -------
     xarray.Dataset
         effect (trait, term, stat)
-            The change in a species' coefficient for one unit of the trait, all in their own units.
+            The change in a species' coefficient for one unit of the trait, all in their own units. With
+            `Priors.marginal`, it is for a species of the community's typical latent variance.
         prob_positive (trait, term)
             The probability that it is above zero. Only in a summary.
         explained (covariate, stat)
@@ -87,6 +88,7 @@ def _as_regressed(fit: Fit) -> np.ndarray:
     """The coefficients (species, term, draw) that the prior is on.
 
     Intercepts include the effects' mean over the sites, and all are in the units of `Priors.marginal`.
+    Those are right to a few percent, since a field and its nugget are taken to be uncorrelated.
     """
     latent = Latent(fit, [effect.name for effect in fit.specification.effects])
     rows, whole, variance = latent.rows(), latent.coefficients.copy(), latent.noise_variance.copy()

@@ -48,6 +48,7 @@ class _Coefficients(variables.Centred):
         mean, units, width, tails, *tree = parameters[_COUNT:]
         departure = (value - mean) / (units * width[:, None])
         normal = pt.arcsinh(departure) / tails[:, None]
+        # The units' logarithms sum to 0 over the species, so they are left out.
         log_slope = -pt.log1p(departure**2) / 2 - pt.log(width * tails)[:, None]
         squares = normal**2
         if tree:

@@ -148,7 +148,9 @@ class EffectVariables:
         belongs = self.data("belongs", np.equal.outer(members, np.arange(len(by_species))).astype(float))
         weight = self.data("weight", _CENTRING * by_species[members].sum(1) / by_species.sum())
         values, loadings = fields(weight / variance), (own[..., None] * belongs).sum(1)
-        return Contribution(values, loadings, variance, species_variance=_between_sites(values, loadings))
+        return Contribution(
+            values, loadings, variance, species_variance=self._between_sites(values, loadings)
+        )
 
     def _fields(
         self,
@@ -276,16 +278,16 @@ class EffectVariables:
             information,
             dims=(self._label("factor"), "species"),
         )
-        # Fixed patterns are many, and about uncorrelated.
-        added = variance @ loadings**2 if isinstance(values, np.ndarray) else _between_sites(values, loadings)
+        added = self._between_sites(values, loadings)
         return Contribution(values, loadings, variance, 0.0, (sd**2 * variance).sum(), added)
 
-
-def _between_sites(values: TensorVariable, loadings: TensorVariable) -> TensorVariable:
-    """The variance of each column of `values.T @ loadings`, which no factor move changes."""
-    means = values.mean(1)
-    covariance = values @ values.T / values.shape[1] - means[:, None] * means
-    return (loadings * (covariance @ loadings)).sum(0)
+    def _between_sites(self, values: Any, loadings: TensorVariable) -> TensorVariable:
+        """The variance of each column of `values.T @ loadings`, which no factor move changes."""
+        means = values.mean(1)
+        covariance = values @ values.T / values.shape[1] - means[:, None] * means
+        if isinstance(values, np.ndarray):
+            covariance = self.data("covariance", covariance)
+        return (loadings * (covariance @ loadings)).sum(0)
 
 
 def _known(variance: TensorVariable) -> TensorVariable:

@@ -35,6 +35,7 @@ class Fit:
         community mean `beta_mean` in the covariates' own units, `beta_spread` between species on the
         standardised terms, and each effect's scale and sorted ranges. Traits add `beta_trait` (chain, draw,
         trait, term), the change in `beta` for one unit of a trait, and a tree adds `phylogenetic_signal`.
+        With `Priors.marginal`, the community's values are for a species of typical latent variance.
         A family adds its own, such as `count_power` (chain, draw, species).
         `variables` holds the PyMC model's own, whose factors and loadings rotate and swap between chains.
         Factors at many sites are kept in a temporary file, and read as they are needed.

@@ -99,7 +99,7 @@ def units(model, prior):
     spatial = spatial[:, :, cdist(points, arrays["spatial_places"]).argmin(1)]
     patterns = effects[1].basis(arrays, points)[0]
     variance = (spatial + local).var(2) if effects[2].nugget else spatial.var(2) + local.var(2)
-    sd = np.sqrt(1 + variance + patterns.var(0) @ prior["patches_loadings"].to_numpy() ** 2)
+    sd = np.sqrt(1 + variance + (patterns @ prior["patches_loadings"].to_numpy()).var(2))
     return prior["spatial_species_scales"].copy(data=sd / gmean(sd, axis=-1, keepdims=True))
 
 

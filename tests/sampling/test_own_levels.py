@@ -2,7 +2,9 @@
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
+from modes import AS_WRITTEN
 from scipy.special import ndtr
 
 import jsdm
@@ -51,3 +53,19 @@ def test_the_records_choose_a_groups_factors_and_add_nothing_where_levels_are_al
     for seed in range(5):
         model = jsdm.Model(surveyed(np.zeros((15, 20)), seed), "~ 1", [jsdm.Group("year")])
         assert [effect.factors for effect in model.specification.effects] == [2]
+
+
+def test_what_all_levels_share_is_no_part_of_a_species_latent_variance():
+    """The records cannot tell it from the intercept, so nor may the coefficients' prior."""
+    rng = np.random.default_rng(1)
+    own = rng.normal(0, 0.8, (15, 20))
+    model = jsdm.Model(surveyed(own), "~ 1", [jsdm.Group("year", factors=1)]).to_pymc()
+    held = {each: pm.draw(each, random_seed=1, mode=AS_WRITTEN) for each in model.free_RVs}
+    intercepts = held.pop(model["coefficients"])
+
+    def log_prior(shared):
+        given = held | {model["own_group_year_loadings"]: own + shared}
+        density = pm.logp(model["coefficients"], intercepts - shared)
+        return density.eval(given, mode=AS_WRITTEN, on_unused_input="ignore")
+
+    assert log_prior(rng.normal(0, 2, 20)) == pytest.approx(log_prior(0), rel=1e-4)
