@@ -39,9 +39,9 @@ def test_a_slope_that_opposes_the_communitys_is_not_shrunk():
         fit, _ = with_jsdm(community, 100, priors=jsdm.Priors(**priors))
         return jsdm.coefficients(fit, "sp000").sel(term="wet", stat="mean").item()
 
-    # A spread so wide leaves each species to its own records.
-    alone = slope(slope_spread=5, slope_spread_log_sd=0.01, slope_tails=0)
-    assert slope() > 0.75 * alone > slope(slope_tails=0)
+    # Its records alone give 1.17, by maximum likelihood, so only the prior can take it below the truth.
+    # The two means are 0.98 and 0.52, with Monte Carlo errors of 0.04 and 0.01.
+    assert slope() > community.slopes[0] > slope(slope_tails=0)
 
 
 def test_a_species_is_not_made_rare_by_shrinking_its_loadings():
