@@ -17,7 +17,7 @@ import jsdm
 from jsdm.model.variables import SCALE_LOG_SD
 
 SITES, SPECIES, RANGES, SCALE = 90, 16, (1, 20), 0.5
-PRIORS = jsdm.Priors(mean_sd=0.5, slope_mean_sd=0.5)
+PRIORS = jsdm.Priors(mean_sd=0.5, slope_mean_sd=0.5, slope_tails=0, marginal=False)
 
 
 def below_truth(rng: np.random.Generator) -> dict[str, float]:
@@ -50,8 +50,9 @@ def below_truth(rng: np.random.Generator) -> dict[str, float]:
         traits=pd.DataFrame({"mass": mass}, names),
         tree=pd.DataFrame(related, names, names),
     )
-    design = [jsdm.Group(column, factors=1, scale=SCALE) for column in ("transect", "observer")]
-    design.append(jsdm.Temporal("year", factors=1, range=RANGES, range_shape=(3, 3), scale=SCALE))
+    plain = {"factors": 1, "scale": SCALE, "species_spread": 0}
+    design = [jsdm.Group(column, **plain) for column in ("transect", "observer")]
+    design.append(jsdm.Temporal("year", range=RANGES, range_shape=(3, 3), **plain))
     model = jsdm.Model(survey, "~ rain", design, trait_formula="~ mass", priors=PRIORS)
     fit = model.fit(seed=int(rng.integers(2**32)), chains=1, draws=400, cores=1, progress=False)
     posterior, explained = fit.idata["posterior"], jsdm.trait_effects(fit, summary=False)["explained"]

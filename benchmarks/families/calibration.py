@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 import jsdm
-from benchmarks.sampling.calibration import p_values
+from benchmarks.sampling.calibration import coefficients, p_values
 
 SITES, SPECIES, VISITS = 40, 4, 3
 FAMILIES = {
@@ -38,11 +38,8 @@ def pooled(rng, count, centre, centre_sd, spread):
 def latent_values(rng, rain):
     scale = rng.lognormal(np.log(0.5), 0.6)
     loadings = rng.normal(0, scale * rng.lognormal(-0.36, 0.6, SPECIES))
-    effects, departures = np.outer(rng.normal(size=SITES), loadings), rng.normal(size=(2, SPECIES))
-    departures[1] = np.sinh(0.7 * departures[1]) / np.sqrt(np.expm1(2 * 0.7**2) / 2)
-    mean, spread = rng.normal(0, [2, 0.5]), rng.lognormal(np.log([1, 0.5]), [0.4, 0.75])
-    beta = mean[:, None] + spread[:, None] * departures
-    beta[0] -= effects.mean(0)
+    effects = np.outer(rng.normal(size=SITES), loadings)
+    beta = coefficients(rng, effects, effects.var(0))
     correlation = np.prod(loadings[:2] / np.hypot(1, loadings[:2]))
     truth = {"intercept": beta[0, 0], "slope": beta[1, 0], "correlation": correlation}
     return beta[0] + np.outer(rain, beta[1]) + effects + rng.normal(size=effects.shape), truth

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist
 from scipy.special import log_ndtr
-from scipy.stats import kstest
+from scipy.stats import gmean, kstest
 
 import jsdm
 
@@ -35,6 +35,17 @@ def model_of(records: np.ndarray, sites: pd.DataFrame, spatial: bool, wrong: boo
         else [jsdm.Local(FACTORS, scale=scale, own_factors=PAIR)]
     )
     return jsdm.Model(survey, "~ rain", effects, priors=jsdm.Priors(slope_spread=spread))
+
+
+def coefficients(rng: np.random.Generator, effects: np.ndarray, added_variance: np.ndarray) -> np.ndarray:
+    """Intercepts and slopes from the priors, given the effects (site, species) and what they add to 1."""
+    departures = rng.normal(size=(2, effects.shape[1]))
+    departures[1] = np.sinh(0.7 * departures[1]) / np.sqrt(np.expm1(2 * 0.7**2) / 2)
+    mean, spread = rng.normal(0, [2, 0.5]), rng.lognormal(np.log([1, 0.5]), [0.4, 0.75])
+    sd = np.sqrt(1 + added_variance)
+    beta = (mean[:, None] + spread[:, None] * departures) * sd / gmean(sd)
+    beta[0] -= effects.mean(0)
+    return beta
 
 
 def community(template: jsdm.Model, rng: np.random.Generator) -> tuple[np.ndarray, dict[str, float]]:
@@ -58,17 +69,15 @@ def community(template: jsdm.Model, rng: np.random.Generator) -> tuple[np.ndarra
         own, patches_variance = patches.basis(specification.arrays, points)[0] @ weights.T, patches_sd**2
         truth = {"shorter range": ranges.min(), "longer range": ranges.max()}
         truth |= {"spatial scale": scales[1], "patches scale": scales[2]}
+        added_variance = (factors @ loadings).var(0) + own.var(0)
     else:
+        added_variance = (factors @ loadings).var(0)  # the pair's factor only takes the place of noise
         strength = rng.normal(0, 1.5)
         pair = np.r_[strength, np.sqrt(strength**2 + 0.25), np.zeros(SPECIES - 2)]
         noise = 1 / np.sqrt(1 + pair**2)
         loadings, factors = np.r_[loadings, [pair * noise]], np.c_[factors, rng.normal(size=SITES)]
     effects = factors @ loadings + own
-    departures = rng.normal(size=(2, SPECIES))
-    departures[1] = np.sinh(0.7 * departures[1]) / np.sqrt(np.expm1(2 * 0.7**2) / 2)
-    mean, spread = rng.normal(0, [2, 0.5]), rng.lognormal(np.log([1, 0.5]), [0.4, 0.75])
-    beta = mean[:, None] + spread[:, None] * departures
-    beta[0] -= effects.mean(0)
+    beta = coefficients(rng, effects, added_variance)
     fixed = specification.design.matrix @ beta
     records = fixed + effects + noise * rng.normal(size=fixed.shape) > 0
 
