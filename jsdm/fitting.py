@@ -19,7 +19,7 @@ from jsdm.model.graph import build
 from jsdm.model.priors import Priors
 from jsdm.model.specification import Specification
 from jsdm.posterior import storage
-from jsdm.posterior.fit import Fit, require_fit
+from jsdm.posterior.fit import Fit, require_fit, with_weak_pairs
 from jsdm.sampling.diagnosis import warned
 from jsdm.sampling.run import Request, Run, saved_request
 from jsdm.seeds import Seed, generator
@@ -161,7 +161,7 @@ class Model:
                 f"A fit's posterior has its own {listed(taken)}. Give your variable another name."
             )
         fit.idata["posterior"], fit.idata.attrs["from_trace"] = posterior.assign(added), 1
-        return warned(fit)
+        return warned(with_weak_pairs(fit))
 
     def fit(
         self,

@@ -68,7 +68,7 @@ def stated_fit(
     )
     # Random records now and then suggest a lone pair, which would upset a test's stated correlations.
     effects = [
-        replace(effect, own_factors=(), doubtful=0)
+        replace(effect, own_factors=())
         if isinstance(effect, jsdm.Local) and "own_factors" in effect.chosen
         else effect
         for effect in specification.effects

@@ -71,7 +71,8 @@ def correlations(
     >>> jsdm.correlations(fit, ["Agrostis_capillaris", "Dactylis_glomerata"], effect="local").shape
     (2, 2, 4)
     """
-    latent = Latent(without_covariates(fit), (), species)
+    community = without_covariates(fit)
+    latent = Latent(community if residual else community.without_weak_pairs(), (), species)
     labeller = Labeller(latent, ci_prob, summary)
     asked = list(latent.effects) if effect is None else as_list(effect)
     require_known(asked, latent.effects, "effect")

@@ -11,7 +11,6 @@ from jsdm.cores import on_one_thread
 from jsdm.errors import InputError, listed, require_probability, warn
 from jsdm.families import histories
 from jsdm.model.detections import Detections, luck_scale, visit_starts
-from jsdm.model.effects.fitted import by_draw
 from jsdm.numerics.normal import normal_cdf, normal_log_cdf
 from jsdm.posterior.batches import batches, in_batches
 from jsdm.posterior.fit import Fit, require_fit
@@ -160,18 +159,12 @@ def _conditions(source: Any, visits: pd.DataFrame) -> pd.DataFrame:
 def _at_sites(fit: Fit, family: Detections, latent: Latent, progress: bool) -> tuple[np.ndarray, ...]:
     """The chances (site, species) of detection and of presence, and the share occupied (species, draw)."""
     survey, rows, values = fit.survey, latent.rows(), family.values(fit.draws)
-    records, detections = family.records(survey).T, np.asarray(survey.detections).T
-    starts = visit_starts(survey)
-    luck = (
-        by_draw(fit.draws["luck"], "visit", "luck_part")[:, 0] if family.luck else np.zeros((starts[-1], 1))
-    )
+    records = family.records(survey).T
     (found, present), total = np.empty((2, *records.shape)), np.zeros((len(records), latent.n_draws))
 
     def fill(sites: slice) -> None:
-        own = starts[sites.start : sites.stop + 1]
-        visits, h = slice(own[0], own[-1]), latent.at(rows[sites]).standardised()
-        means = family.means(values, family.design.matrix[visits]) + luck[visits]
-        missed = histories.alone(means, np.zeros(1), 0 * detections[:, visits], own - own[0])
+        h = latent.at(rows[sites]).standardised()
+        _, missed = family.parameters_as_fitted(values, fit.draws, survey, sites)
         chances = np.where(
             records[:, sites, None] > 0, 1, expit(normal_log_cdf(h) + missed - normal_log_cdf(-h))
         )
@@ -179,7 +172,7 @@ def _at_sites(fit: Fit, family: Detections, latent: Latent, progress: bool) -> t
         held = np.random.default_rng(sites.start).random(chances.shape) < chances
         total[:] += (held & ~np.isnan(records[:, sites, None])).sum(1)
 
-    size = max(1, _VALUES * len(rows) // (detections.size * latent.n_draws))
+    size = max(1, _VALUES * len(rows) // (len(records) * len(family.design.matrix) * latent.n_draws))
     in_batches(fill, len(rows), size, "Finding misses", unit="site", cores=1, progress=progress)
     with np.errstate(invalid="ignore"):
         return found.T, present.T, total / (~np.isnan(records)).sum(1, keepdims=True)

@@ -160,7 +160,8 @@ def _from_all_that_is_known(request: Request, names: np.ndarray) -> dict[str, xr
     placed = [e.name for e in community.effects if e.part_of_known and e.needs_coordinates and not e.columns]
     rough = community.thin(-(-_ROUGH_DRAWS // request.latent.chains))
     known = copy(request)
-    known.latent = Latent(rough, [*request.latent.given, *(placed if survey.coordinates else [])])
+    given = [*request.latent.given, *(placed if survey.coordinates else [])]
+    known.latent = Latent(rough, given, new_rows=True)  # with any weak pairs that the request has kept
     further = [name for name in known.latent.columns if name not in request.latent.columns]
     columns = request.grid.columns(further, survey, request.hold)
     known.columns = request.columns | {("grid", name): values for name, values in columns.items()}

@@ -49,7 +49,7 @@ def ordination(
 
         - `site_score` (site, axis, stat), centred, in standard deviations of a factor;
         - `loading` (species, axis, stat), over the species' latent standard deviation, so that two species'
-          products, summed over the axes, are their correlation;
+          products, summed over the axes, are their correlation, but for that of a weak pair;
         - `share` (axis, stat), of the sum of all squared loadings.
 
     Raises
@@ -63,7 +63,7 @@ def ordination(
     >>> axes["site_score"].sel(axis=1).dims
     ('site', 'stat')
     """
-    latent = Latent(fit)
+    latent = Latent(Latent(fit).community.without_weak_pairs())
     labeller = Labeller(latent, ci_prob, summary)
     asked = list(latent.shared) if effect is None else as_list(effect)
     require_known(asked, latent.shared, "shared effect")
@@ -76,7 +76,7 @@ def ordination(
     aligned = np.ascontiguousarray((loadings @ rotations).transpose(1, 2, 0))
     strength = np.square(aligned).sum(0)
 
-    factors = _centred_factors(Latent(fit, names))
+    factors = _centred_factors(Latent(latent.community, names))
     scores = labeller.empty({"sites": len(factors), "axes": len(strength)}, "Use fit.thin().")
     turns = np.ascontiguousarray(rotations.transpose(1, 2, 0))
     labeller.fill(scores, lambda some: np.einsum("ikd,kad->iad", factors[some], turns), "Aligning", "site")

@@ -173,8 +173,10 @@ def _shared_and_own(
 ) -> dict[str, np.ndarray]:
     """(first species, species): the medians of the two parts of correlations whose own median is `whole`."""
     shared, own = whole.copy(), np.zeros_like(whole)
-    members = loadings[:, of_one_pair].any(-1).astype(int)
-    for a, b in np.argwhere(np.triu(members[: len(whole)] @ members.T, 1)):
+    loaded = (loadings[:, of_one_pair] != 0).reshape(len(loadings), -1)
+    members = np.flatnonzero(loaded.any(1))
+    loaded = loaded[members].astype(np.float32)
+    for a, b in members[np.argwhere(np.triu(loaded[members < len(whole)] @ loaded.T, 1))]:
         products = loadings[a] * loadings[b]
         shared[a, b], own[a, b] = (np.median(products[which].sum(0)) for which in (~of_one_pair, of_one_pair))
     return {"correlation_shared": shared, "correlation_own": own}

@@ -62,7 +62,7 @@ def partition_variance(
     >>> np.allclose(shares.sel(stat="mean").sum("component"), 1)
     True
     """
-    latent = Latent(community_of(fit), (), species)
+    latent = Latent(community_of(fit).without_weak_pairs(), (), species)
     labeller, terms = Labeller(latent, ci_prob, summary), _terms_by_group(latent.design, groups)
     others = [*distinct(list(latent.effects), ["residual"], "effect"), "residual"]
     names = [*distinct(list(terms), others, "covariates"), *others]

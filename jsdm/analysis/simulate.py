@@ -78,7 +78,8 @@ def simulate(
     stated = isinstance(source, Parameters)
     # A simulated survey's own sites give the formula its meaning, as they would in a fit.
     own_sites = isinstance(source, Parameters) and source.sites is None and not is_raster(grid)
-    latent = Latent(community_of(source, grid, grid_is_sites=own_sites), given, species, joint=True)
+    community = community_of(source, grid, grid_is_sites=own_sites)
+    latent = Latent(community, given, species, joint=True, new_rows=grid is not None)
     if stated and latent.given:
         raise InputError("Stated parameters hold no values of their effects. Leave out given=.")
     grid, place = Grid.read(None if own_sites else grid, latent.survey), latent.survey.coordinates

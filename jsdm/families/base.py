@@ -214,6 +214,12 @@ class Family(ABC):
         """The same for all a survey's records: each alone, or `jointly` with the others of its site."""
         return self.parameters_at(values, survey.occurrences.columns, survey.sites)
 
+    def parameters_as_fitted(
+        self, values: Values, draws: xr.Dataset, survey: Survey, sites: slice
+    ) -> list[np.ndarray]:
+        """The same for a run of the fitted sites, given whatever else of them the `draws` hold."""
+        return self.parameters_of(values, survey.some_sites(sites)) if values else []
+
     def resurvey(
         self, latent: np.ndarray, rng: np.random.Generator, values: Values, survey: Survey
     ) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 Pairs are chosen by their scores for a change, at a false discovery rate of 5%: one that turns from positive
 to negative has no association on average. A change that many species share is left to the shared factors.
-A pair is doubtful if it nearly stands out either on average or for a change.
 """
 
 from typing import NamedTuple
@@ -19,7 +18,6 @@ from jsdm.model.own_sets import (
     SMOOTH_SET,
     WITH_MEMBER,
     Scores,
-    doubtful_pairs,
     find_sets,
 )
 from jsdm.model.patchiness import Basis, without_own_variation
@@ -37,9 +35,7 @@ class Changing(NamedTuple):
     spatial: int
     """How many changes reach to neighbouring sites."""
     sets: list[list[int]]
-    """The lone pairs and guilds: those associated on average, those that change, and the doubtful."""
-    doubtful: int
-    """How many of them are doubtful."""
+    """The lone pairs and guilds: those associated on average, then those that change."""
 
 
 def find_changes(
@@ -48,9 +44,8 @@ def find_changes(
     terms: np.ndarray,
     near: np.ndarray | None,
     sets: list[list[int]],
-    average: Scores,
 ) -> Changing:
-    """For the `terms` (site, term), beside the `sets` that were chosen from the `average` scores."""
+    """For the `terms` (site, term), beside the `sets` that are associated on average."""
     score, terms = without_own_variation(analysis.score, analysis.information, bases), orthonormal(terms)
     z, slope = change_scores(score, analysis.information, terms)
     n_species, wide, shared = z.shape[1], 0, []
@@ -78,8 +73,7 @@ def find_changes(
             spatial += 1
         if not any({*members} <= {*others} for others in sets):
             sets.append(members)
-    doubtful = doubtful_pairs([average, scores], sets)
-    return Changing(int(wide), spatial, sets[:MOST_SETS] + doubtful, len(doubtful))
+    return Changing(int(wide), spatial, sets[:MOST_SETS])
 
 
 def _spatial_change(score: np.ndarray, term: np.ndarray, pattern: np.ndarray, near: np.ndarray) -> bool:

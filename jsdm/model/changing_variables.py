@@ -14,7 +14,7 @@ from jsdm.model import variables
 from jsdm.model.association import TERM
 from jsdm.model.effect_variables import Contribution
 from jsdm.model.effects import Effect
-from jsdm.model.own_factors import TAILS, Members, doubtful_scale
+from jsdm.model.own_factors import TAILS, Members
 from jsdm.model.pilot import Pilot
 from jsdm.model.priors import CHANGE_LOG_SD, Priors
 from jsdm.model.specification import Specification
@@ -169,13 +169,11 @@ def _own(effect: Effect | None, specification: Specification) -> tuple[Any, Any,
         none = pt.zeros((0, model.dim_lengths["site"])), pt.zeros((model.dim_lengths[TERM] + 1, 0))
         return *none, data("association_members", np.empty((4, 0), np.int64))
     species = specification.survey.occurrences.columns
-    members, doubtful = Members.of(effect.own_sets, species), len(effect.own_sets) - len(effect.clear_sets)
-    usual, counts = specification.priors.own_change_scale, [members.strength.max() + 1 - doubtful, doubtful]
-    scales = np.repeat([usual, min(usual, doubtful_scale(len(species)))], counts)
+    members = Members.of(effect.own_sets, species)
     changes = pm.StudentT(
         effect.label("own_changes"),
         TAILS,
-        sigma=data(effect.label("own_change_scales"), scales),
+        sigma=data(effect.label("own_change_scale"), specification.priors.own_change_scale),
         dims=(TERM, effect.label("own_strength")),
     )
     return (

@@ -198,6 +198,19 @@ class Detections(Bounded):
             return [history, history, *shared]
         return [histories.alone(means, scale, each, starts) for each in (detections, 0 * detections)]
 
+    def parameters_as_fitted(
+        self, values: Values, draws: xr.Dataset, survey: Survey, sites: slice
+    ) -> list[np.ndarray]:
+        """Given each visit's luck, which would otherwise look like an association between all species."""
+        starts = visit_starts(survey)[sites.start : sites.stop + 1]
+        visits = slice(starts[0], starts[-1])
+        means, detections = self.means(values, self.design.matrix[visits]), _detections(survey)[:, visits]
+        if self.luck:
+            means = means + by_draw(draws["luck"].isel(visit=visits), "visit", "luck_part")[:, 0]
+        return [
+            histories.alone(means, np.zeros(1), x, starts - starts[0]) for x in (detections, 0 * detections)
+        ]
+
     def bounds(self, records: np.ndarray, *parameters: np.ndarray) -> Bounds:
         history, missed, found = *parameters[:2], records > 0
         log_weight = np.where(found, history, 0.0)

@@ -10,7 +10,7 @@ from pytensor.tensor import TensorVariable
 
 from jsdm.model import variables
 from jsdm.model.effects.base import Effect, FactorEffect
-from jsdm.model.own_factors import Members, doubtful_scale
+from jsdm.model.own_factors import STRENGTH_SD, Members
 from jsdm.model.pilot import Pilot
 from jsdm.model.process import gathered
 from jsdm.model.splines import to_blocks
@@ -215,17 +215,12 @@ class EffectVariables:
         lengths = pm.modelcontext(None).dim_lengths
         return Contribution(pt.zeros((0, lengths["site"])), pt.zeros((0, lengths["species"])), pt.zeros(0))
 
-    def with_own_factors(self, shared: Contribution, members: Members, doubtful: int = 0) -> Contribution:
-        """Shared factors, followed by one for each lone pair or guild, as `own_factors` describes them.
-
-        The last `doubtful` are pairs that do not quite stand out, whose strengths shrink to none.
-        """
+    def with_own_factors(self, shared: Contribution, members: Members) -> Contribution:
+        """Shared factors, followed by one for each lone pair or guild, as `own_factors` describes them."""
         count = members.factor.max() + 1
         values = pm.Normal(self._label("own_factors"), dims=(self.dim("own_factor", count), "site"))
         strength = self.dim("own_strength", members.strength.max() + 1)
-        counts = [members.strength.max() + 1 - doubtful, doubtful]
-        scales = np.repeat([np.inf, doubtful_scale(len(self._pilot.by_species))], counts)
-        strengths = variables.strengths(self._label("own_strengths"), scales, strength)
+        strengths = self.variable("own_strengths", pm.Normal, 0, STRENGTH_SD, dims=strength)
         members = Members(
             *(self.data(f"own_member_{name}", each) for name, each in members._asdict().items())
         )

@@ -15,12 +15,14 @@ import pandas as pd
 STRENGTH_SD = 1.5
 """Of the normal prior on a strength. A pair's correlation is then about uniform, out to ±0.9."""
 TAILS = 2
-"""The degrees of freedom of Student's t, on a change in strength and on a doubtful pair's strength."""
+"""The degrees of freedom of Student's t, on a change in strength."""
+WEAK_SD, WEAK_CHANGE_SD = 0.45, 0.25
+"""Of the normal priors on a weak pair's correlation, and on its change with all the terms together."""
 
 
-def doubtful_scale(n_species: int) -> float:
-    """Of those priors for a doubtful pair. Far out, they then expect as many partners in any community."""
-    return 0.1 * min(16 / n_species, 1) ** (1 / TAILS)
+def weak_odds(n_species: int) -> float:
+    """The prior odds that a pair is weak and not unrelated. A species expects about two such partners."""
+    return 2 / max(n_species - 1, 10)
 
 
 class Members(NamedTuple):

@@ -1,9 +1,4 @@
-"""The lone pairs and guilds that stand out among the scores of all pairs.
-
-A pair without a factor of its own is pooled with the unrelated ones, and its interval is then narrow whatever
-its records say. So the few pairs that come nearest to standing out get a factor too. They are doubtful, and
-their priors have a narrow peak and wide shoulders, which leaves the doubt in the interval.
-"""
+"""The lone pairs and guilds that stand out among the scores of all pairs."""
 
 from typing import NamedTuple
 
@@ -18,8 +13,6 @@ LEAST_CORRELATION = 0.25
 SMOOTH_SET = 0.35
 """The correlation between neighbouring sites from which a set's covariance is spatial."""
 WITH_MEMBER, _WITH_GUILD = 2.5, 4.0  # standard errors
-_DOUBTFUL = 2.2  # standard errors. Below that, the narrow prior would pool a pair all the same.
-_MOST_DOUBTFUL, _SPECIES_PER_DOUBTFUL = 8, 3  # Each costs about as much time as a shared factor.
 
 
 class Scores(NamedTuple):
@@ -57,20 +50,6 @@ def joined(sets: list[list[int]]) -> list[list[int]]:
         apart = [each for each in found if not each & members]
         found = [*apart, members.union(*(each for each in found if each & members))]
     return [sorted(each) for each in found]
-
-
-def doubtful_pairs(scores: list[Scores], sets: list[list[int]], by_chance: float = np.inf) -> list[list[int]]:
-    """The pairs outside the `sets` that come nearest to standing out, in any of the `scores`.
-
-    Only about `by_chance` of a community of unrelated species come so near.
-    """
-    size = np.max([np.abs(z) * (np.abs(correlation) > LEAST_CORRELATION) for z, correlation in scores], 0)
-    for members in sets:
-        size[np.ix_(members, members)] = 0
-    least = max(_DOUBTFUL, -ndtri(min(by_chance / (size.size - len(size)), 0.5)))
-    pairs = np.argwhere(np.triu(size, 1) > least)
-    most = min(_MOST_DOUBTFUL, -(-len(size) // _SPECIES_PER_DOUBTFUL))
-    return pairs[np.argsort(-size[*pairs.T], kind="stable")[:most]].tolist()
 
 
 def _grown(z: np.ndarray, first: int, second: int) -> list[int]:

@@ -4,7 +4,7 @@
    those of noise, whose edge the Marchenko-Pastur law gives.
 2. They are rotated by varimax, and those that only a few species load on are taken out again.
 3. Each pair whose score then stands out, at a false discovery rate of 2%, gets a factor. It becomes a guild
-   if other species score with both of its members. Those that nearly stand out are doubtful: see `own_sets`.
+   if other species score with both of its members.
 4. A factor or guild that neighbouring sites share is counted as a spatial factor. Such a pair gets a field of
    its own, as does one whose species' patchiness is correlated.
 5. Where associations can change, `changing_structure` adds the factors that their changes need.
@@ -27,7 +27,6 @@ from jsdm.model.own_sets import (
     LARGEST_GUILD,
     SMOOTH_SET,
     Scores,
-    doubtful_pairs,
     find_sets,
     joined,
 )
@@ -51,7 +50,6 @@ _MEMBER = 3.5  # standard errors
 _SMOOTH = 0.15  # the correlation between neighbouring sites from which a factor is spatial
 _NEIGHBOURS = 3
 _MOST_SPATIAL_PAIRS = 8
-_DOUBTFUL_BY_CHANCE = 1.5
 
 
 class Levels(NamedTuple):
@@ -71,8 +69,6 @@ class Structure(NamedTuple):
     """How many of those are alike at neighbouring sites."""
     sets: list[list[int]]
     """The species of each lone pair or guild, the clearest first."""
-    doubtful: int = 0
-    """How many at the end of them are doubtful pairs."""
     changing: Changing | None = None
     """What changing associations ask for. The fields above include it."""
     patchy: tuple[int, ...] = ()
@@ -108,8 +104,7 @@ def find_structure(
         analysis.refit(np.c_[analysis.loadings, new])
     if (wide := _widely_shared(analysis)).shape != analysis.loadings.shape:
         analysis.refit(wide, rounds=3)  # with more, they would turn back towards what was taken out
-    scores = _scores(analysis, bases)
-    sets = find_sets(scores, FALSE_DISCOVERY_RATE)
+    sets = find_sets(_scores(analysis, bases), FALSE_DISCOVERY_RATE)
     near = None if points is None else _neighbours(points)
     local = [
         members for members in sets if near is None or not _spatial_set(analysis.score[:, members], near)
@@ -122,12 +117,11 @@ def find_structure(
     pairs = [members for members in in_space if len(members) == 2][:_MOST_SPATIAL_PAIRS]
     moved = len(joined([members for members in in_space if members not in pairs]))
     spatial = 0 if near is None else _count_spatial(analysis.factors, near)
-    doubtful = doubtful_pairs([scores], sets + pairs, _DOUBTFUL_BY_CHANCE)
-    found = Structure(wide.shape[1] + moved, spatial + moved, local + doubtful, len(doubtful))
+    found = Structure(wide.shape[1] + moved, spatial + moved, local)
     if changing is not None:
-        more = find_changes(analysis, bases, changing, near, local, scores)
+        more = find_changes(analysis, bases, changing, near, local)
         factors = max(found.factors, more.shared) + more.spatial
-        found = Structure(factors, found.spatial + more.spatial, more.sets, more.doubtful, more)
+        found = Structure(factors, found.spatial + more.spatial, more.sets, more)
     left = analysis.score, analysis.information
     by_name = {
         name: Levels(between[name], differ_between_levels(*left, each)) for name, each in levels.items()

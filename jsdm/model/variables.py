@@ -15,10 +15,8 @@ import pytensor.tensor as pt
 from pymc.logprob.transform_value import TransformedValue
 from pymc.logprob.transforms import Transform
 from pytensor.tensor import TensorVariable
-from scipy.integrate import quad_vec
 
 from jsdm.families.base import Family, Recorded
-from jsdm.model.own_factors import STRENGTH_SD, TAILS
 from jsdm.model.priors import SCALE_LOG_SD
 from jsdm.model.sections import in_sections
 from jsdm.ops import Reparameterisation
@@ -69,33 +67,6 @@ def scale(
         dims=dims,
     )
     return starting_at(np.log(median), variable)
-
-
-def strengths(name: str, scales: np.ndarray, dims: str) -> TensorVariable:
-    """Own factors' strengths, whose density is a normal's times that of Student's t with these `scales`.
-
-    With an infinite scale it is normal. The t alone would let the correlation of a pair that never met run on
-    to -0.99, where its species have no noise left and trajectories diverge.
-    """
-
-    def log_of_t(value: Any, narrowness: Any, xp: Any) -> Any:
-        return -(TAILS + 1) / 2 * xp.log1p(narrowness * value**2)
-
-    def log_density(value: Any, narrowness: Any, log_area: Any, xp: Any = pt) -> Any:
-        return log_of_t(value, narrowness, xp) - (value / STRENGTH_SD) ** 2 / 2 - log_area
-
-    def draw(narrowness: np.ndarray, _: Any, rng: np.random.Generator, size: Any) -> np.ndarray:
-        values = np.full(np.shape(narrowness) if size is None else size, np.nan)
-        while (waiting := np.isnan(values)).any():
-            offered = rng.normal(np.zeros_like(values), STRENGTH_SD)
-            kept = waiting & (-rng.standard_exponential(values.shape) < log_of_t(offered, narrowness, np))
-            values[kept] = offered[kept]
-        return values
-
-    narrowness = 1 / (TAILS * scales**2)
-    area = quad_vec(lambda value: 2 * np.exp(log_density(value, narrowness, 0, np)), 0, np.inf)[0]
-    parameters = data(f"{name}_narrowness", narrowness), data(f"{name}_log_area", np.log(area))
-    return starting_at(0.0, pm.CustomDist(name, *parameters, logp=log_density, random=draw, dims=dims))
 
 
 @dataclass(frozen=True)

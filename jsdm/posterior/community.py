@@ -14,6 +14,7 @@ from jsdm.model.association import Association
 from jsdm.model.design import Design
 from jsdm.model.effects import Effect
 from jsdm.model.effects.fitted import FittedEffect
+from jsdm.posterior import weak_pairs
 from jsdm.posterior.changing import with_changes
 from jsdm.survey import Survey
 from jsdm.survey.values import as_list
@@ -81,10 +82,15 @@ class Community:
         kept = np.linspace(0, total - 1, min(draws, total)).round().astype(int)
         return replace(self, draws=self.draws.isel(draw=kept))
 
+    def without_weak_pairs(self) -> Self:
+        """The community with those as plain noise, for results about the effects or single species."""
+        return replace(self, draws=self.draws.drop_dims(weak_pairs.SLOT, errors="ignore"))
+
     def fitted(self) -> dict[str, FittedEffect]:
         """Each effect's posterior, by name."""
         found = {effect.name: effect.fitted(self.survey, self.arrays, self.draws) for effect in self.effects}
-        return with_changes(found, self.association) if self.association else found
+        found = with_changes(found, self.association) if self.association else found
+        return weak_pairs.with_weak_pairs(found) if weak_pairs.MEMBERS in self.draws else found
 
     def given_effects(self, given: Given, columns: Collection[object]) -> list[str]:
         """`given` with "known" spelt out for a grid of these columns, which may lack a group or a time."""

@@ -17,7 +17,10 @@ from jsdm.posterior import hmsc_levels, storage  # noqa: F401  # A saved fit may
 from jsdm.posterior.community import Community
 from jsdm.posterior.draw_arrays import belongs_on_disk
 from jsdm.posterior.overview import Overview
+from jsdm.posterior.weak_pair_posterior import draw_weak_pairs
 from jsdm.survey import Survey
+
+_WEAK_PAIRS = "weak_pairs"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -38,6 +41,7 @@ class Fit:
         With `Priors.marginal`, the community's values are for a species of typical latent variance.
         A family adds its own, such as `count_power` (chain, draw, species).
         `variables` holds the PyMC model's own, whose factors and loadings rotate and swap between chains.
+        `weak_pairs` holds each draw's weak pairs, which are drawn after those.
         Factors at many sites are kept in a temporary file, and read as they are needed.
 
     Examples
@@ -109,13 +113,15 @@ class Fit:
     @property
     def community(self) -> Community:
         """The latent community, which is all that results read of a fit."""
-        model = self.specification
+        model, draws = self.specification, self.draws
+        if _WEAK_PAIRS in self.idata:
+            draws = draws.assign(self.idata[_WEAK_PAIRS].to_dataset().data_vars.variables)
         return Community(
             model.survey,
             model.design,
             model.effects,
             model.arrays,
-            self.draws,
+            draws,
             model.family,
             association=model.association,
         )
@@ -210,6 +216,15 @@ def _versions() -> str:
     return json.dumps({name: version(name) for name in ("jsdm", "pymc")})
 
 
+def with_weak_pairs(fit: Fit) -> Fit:
+    """The fit, with weak pairs in its draws if its model has them."""
+    if fit.survey.occurrences.shape[1] < 2 or not any(x.has_weak_pairs for x in fit.specification.effects):
+        return fit
+    idata = fit.idata.copy()
+    idata[_WEAK_PAIRS] = draw_weak_pairs(fit.community.without_weak_pairs())
+    return replace(fit, idata=idata)
+
+
 def require_fit(fit: object) -> None:
     """Refuse all but a `Fit`."""
     if not isinstance(fit, Fit):
@@ -273,4 +288,5 @@ def load(path: str | PathLike) -> Fit:
     fit = Fit(*storage.read(path))
     if not fit.draws.sizes["draw"]:
         raise InputError(f"{str(path)!r} is a checkpoint with no draws yet. Repeat the fit to go on from it.")
-    return fit
+    # A run draws its weak pairs as it ends, so its checkpoints have none.
+    return with_weak_pairs(fit) if fit.cut_short and _WEAK_PAIRS not in fit.idata else fit

@@ -19,6 +19,8 @@ from jsdm.posterior.community import Given, HasCommunity, Species
 class Latent:
     """Some species' latent values, conditional on the effects in `given`.
 
+    Given `Local`, its weak pairs associate no species and are plain noise. At `new_rows` none of it is known.
+
     Attributes
     ----------
     community : Community
@@ -35,15 +37,23 @@ class Latent:
     """
 
     def __init__(
-        self, source: HasCommunity, given: Given = (), species: Species = None, *, joint: bool = False
+        self,
+        source: HasCommunity,
+        given: Given = (),
+        species: Species = None,
+        *,
+        joint: bool = False,
+        new_rows: bool = False,
     ) -> None:
         if not hasattr(type(source), "community"):
             raise InputError(f"Expected the Fit that Model.fit() returns, not a {type(source).__name__}.")
-        self.community = community = source.community.of_species(species)
+        community = source.community.of_species(species)
+        self.given = tuple(community.given_effects(given, community.survey.sites.columns))
+        if not new_rows and any(x.has_weak_pairs for x in community.effects if x.name in self.given):
+            community = community.without_weak_pairs()
+        self.community, self.association = community, community.association
         self.survey, self.design, self.family = community.survey, community.design, community.family
         self.species, self.effects = community.species, community.fitted()
-        self.association = community.association
-        self.given = tuple(community.given_effects(given, self.survey.sites.columns))
         self.given_places = any(self.effects[name].effect.needs_coordinates for name in self.given)
         self.chains = community.draws.sizes["chain"]
         self.n_draws = self.chains * community.draws.sizes["draw"]

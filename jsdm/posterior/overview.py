@@ -99,13 +99,13 @@ def _of_effect(effect: Effect, posterior: xr.DataArray | xr.DataTree) -> list[st
     if effect.label("range") in posterior:
         ranges = np.sort(np.median(posterior[effect.label("range")], axis=(0, 1)))
         parts.append(f"range {' to '.join(dict.fromkeys(map(rounded, ranges[[0, -1]])))}")
-    if "own_factors" in chosen and not effect.clear_sets:
+    if "own_factors" in chosen and not effect.own_sets:
         parts.append("no lone pair or guild stands out")
     return parts or [type(effect).__name__]
 
 
 def _own_factors(effect: Effect) -> list[tuple[str, str]]:
-    if not (sets := effect.clear_sets):
+    if not (sets := effect.own_sets):
         return []
     source = "chosen by the records" if "own_factors" in getattr(effect, "chosen", ()) else "as stated"
     named = [

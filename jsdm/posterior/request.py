@@ -71,7 +71,9 @@ class Request:
         if self.compared:
             grids["baseline"] = self.grid.matched(Grid.read(baseline, survey), "baseline=")
         offered = {*self.hold, *(name for each in grids.values() for name in each.offered)}
-        self.latent = Latent(community, self._given_effects(community, given, offered), species)
+        self.latent = Latent(
+            community, self._given_effects(community, given, offered), species, new_rows=grid is not None
+        )
         self.labeller = Labeller(self.latent, ci_prob, summary)
 
         needed = self.latent.columns

@@ -24,7 +24,9 @@ from jsdm.survey import Survey
 
 # From format 2 a checksum follows the NetCDF, and from format 3 `additions` may follow that. NetCDF readers
 # pass over both.
-FORMAT = 3
+FORMAT = 4
+DOUBTFUL_PAIRS = "doubtful_pairs"
+"""An attribute from formats 2 and 3: how many of the last lone pairs had a prior that jsdm no longer has."""
 _OWN_ATTRIBUTES = (FIT_ATTRIBUTE, "jsdm_version", "jsdm_model")
 _REMEDY = "Copy it again from where it was saved, or repeat the fit."
 
@@ -123,8 +125,11 @@ def read(path: str | PathLike) -> tuple[Specification, xr.DataTree]:
                 tree = _loaded(lazy, file, list(additions.sound_additions(file, end, lazy)) if end else [])
         survey = Survey.from_datatree(tree.children["survey"])
         settings = json.loads(tree.attrs["jsdm_model"])
+        if doubtful := sum(effect.get("doubtful", 0) for effect in settings["effects"]):
+            tree.attrs[DOUBTFUL_PAIRS] = doubtful
         settings = _from_format_1(settings) if found == 1 else settings
         settings = _from_format_2(settings) if found <= 2 else settings
+        settings = _from_format_3(settings) if found <= 3 else settings
         specification = Specification.restore(survey, tree["layout"].to_dataset(), settings)
     except FileNotFoundError:
         raise InputError(f"There is no file {name}.") from None
@@ -178,6 +183,16 @@ def _from_format_2(settings: dict) -> dict:
     effects = [
         effect
         | ({"factor_spread": 0.0} if issubclass(KINDS.get(effect["kind"], Effect), FactorEffect) else {})
+        for effect in settings["effects"]
+    ]
+    return settings | {"effects": effects}
+
+
+def _from_format_3(settings: dict) -> dict:
+    """The same model in today's settings. It had no weak pairs. Its doubtful pairs had own factors."""
+    effects = [
+        {name: value for name, value in effect.items() if name != "doubtful"}
+        | ({"weak_pairs": False} if effect["kind"] == "Local" else {})
         for effect in settings["effects"]
     ]
     return settings | {"effects": effects}

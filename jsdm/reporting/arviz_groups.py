@@ -14,6 +14,7 @@ from jsdm.model.graph import build
 from jsdm.posterior.batches import in_batches
 from jsdm.posterior.community import Given
 from jsdm.posterior.fit import Fit, require_fit, require_own_model
+from jsdm.posterior.storage import DOUBTFUL_PAIRS
 from jsdm.progress import ticking
 from jsdm.sampling.diagnosis import warned
 from jsdm.sampling.flat import named_variables
@@ -132,6 +133,9 @@ def _sampled_model(fit: Fit, stated: pm.Model | None) -> pm.Model | None:
         if not isinstance(stated, pm.Model) or any(each.name not in fit.draws for each in stated.free_RVs):
             raise InputError("pymc_model= takes the PyMC model whose draws the fit holds.")
         return stated
+    if DOUBTFUL_PAIRS in fit.idata.attrs:
+        warn("The fit had doubtful pairs, whose prior jsdm no longer has, so it leaves out the priors.")
+        return None
     if "sampler" in fit.idata:
         return build(fit.specification)
     if not fit.made_by_hmsc:

@@ -9,6 +9,7 @@ from jsdm.families import Presence
 from jsdm.model.patchiness import PATCHY
 from jsdm.model.specification import Specification
 from jsdm.posterior.fit import Fit
+from jsdm.posterior.storage import DOUBTFUL_PAIRS
 from jsdm.reporting import references
 from jsdm.words import counted, in_words
 
@@ -28,6 +29,11 @@ def model_sentences(fit: Fit) -> Iterator[str]:
         yield f"Species were associated through their loadings on the factors ({references.FACTORS})."
     for effect in model.effects:
         yield from effect.method_notes()
+    if doubtful := fit.idata.attrs.get(DOUBTFUL_PAIRS):
+        yield (
+            f"The last {counted(doubtful, 'pair')} of those with a local factor only nearly stood out, so "
+            "the normal prior below on their strength was multiplied by a narrow Student t density."
+        )
     if changes := model.association:
         yield (
             f"The loadings on the {in_words(changes.effects)} factors changed with the formula "

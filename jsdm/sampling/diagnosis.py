@@ -162,7 +162,7 @@ def diagnose(fit: Fit) -> Diagnosis:
 
 def judge(fit: Fit) -> Diagnosis:
     """The verdict alone."""
-    latent = Latent(fit)
+    latent = Latent(fit.community.without_weak_pairs())  # whose independent draws would flatter the chains
     block, names, terms = latent.average_site(), latent.species, latent.design.terms
     enough = fit.draws.sizes["draw"] >= _LEAST_DRAWS
 

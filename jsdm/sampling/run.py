@@ -18,7 +18,8 @@ from jsdm.errors import ConvergenceWarning, InputError, warn
 from jsdm.memory import require_memory
 from jsdm.model.graph import build
 from jsdm.model.specification import Specification
-from jsdm.posterior.fit import Fit
+from jsdm.posterior.fit import Fit, with_weak_pairs
+from jsdm.posterior.storage import DOUBTFUL_PAIRS
 from jsdm.progress import progress_bar, ticking
 from jsdm.sampling.chains import Chains, step_correction
 from jsdm.sampling.checkpoint import Checkpoint
@@ -98,6 +99,11 @@ class Run:
     @classmethod
     def continuing(cls, specification: Specification, idata: xr.DataTree, more: int | None = None) -> Self:
         """The run that left `idata`: to be finished, or to make `more` draws."""
+        if idata.attrs.get(DOUBTFUL_PAIRS):
+            raise InputError(
+                "This fit gave its doubtful pairs a prior that jsdm no longer has, so its chains cannot go "
+                "on. Fit the model again."
+            )
         request, state = saved_request(idata), _saved_state(idata)
         if more is not None:
             request = replace(request, draws=idata["variables"].sizes["draw"] + more)
@@ -120,6 +126,8 @@ class Run:
         self._write()  # so that a path that cannot be written fails now
         try:
             self._sample(cores, client)
+            with ticking("Weak pairs", show=progress):
+                fit = with_weak_pairs(self._fit(cut_short=False))
         except Exception:  # such as a cluster that has gone
             self._save()
             raise
@@ -127,10 +135,9 @@ class Run:
             self._save()
             if not self._store.count:
                 raise
-            fit = self._fit(cut_short=True)
+            fit = with_weak_pairs(self._fit(cut_short=True))
             warn(f"Sampling was interrupted, so the fit is cut short. {judge(fit)}", ConvergenceWarning)
             return fit
-        fit = self._fit(cut_short=False)
         self._save(fit)
         return warned(fit, self._diagnosis)
 
@@ -196,7 +203,7 @@ class Run:
         made, state, diagnosis = self._store.made, self.state, self._judge()
         doubled, accepted = state.doublings, float(self._store.statistics()["acceptance_rate"].mean())
         higher = [rate for rate in _CAUTION if rate > max(state.target_accept, accepted)]
-        # A few slow quantities are mostly doubtful pairs, which longer trajectories do not hurry.
+        # A few slow quantities are mostly lone pairs, which longer trajectories do not hurry.
         slowness = made * diagnosis.general_shortfall / max(_PATIENCE * self._share, 4 * made)
         if not diagnosis.smooth and higher:
             state.target_accept = higher[0]

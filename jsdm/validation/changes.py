@@ -130,7 +130,7 @@ class Changes(Discrepancy):
         """
         found = np.zeros((len(names), len(names)), bool)
         for effect in self.specification.effects:
-            for members in map(names.isin, effect.clear_sets):
+            for members in map(names.isin, effect.own_sets):
                 found |= np.outer(members, members)
         return found
 

@@ -178,7 +178,8 @@ def check(
         )
         converged = prior or judge(fit).converged  # now, before the results take up memory
         records = Records.of(source.survey)
-        factors = {name: each.loadings.shape[1] for name, each in Latent(fit.thin(1)).shared.items()}
+        shared = Latent(fit.community.thin(1).without_weak_pairs()).shared
+        factors = {name: each.loadings.shape[1] for name, each in shared.items()}
         made = (kind(specification, records, factors, ci_prob, cores, progress) for kind in _DISCREPANCIES)
         chosen = [each for each in made if not (prior and each.of_residuals) and each.applies]
         # The priors' effects have seen no records, so a replicate keeps them all.

@@ -112,8 +112,7 @@ class Patterns(Discrepancy):
     def _own(self) -> int:
         """How many patterns the model itself leaves in the residuals."""
         fresh = [effect for effect in self.specification.effects if not self.keeps(effect)]
-        doubtful = sum(len(effect.own_sets) - len(effect.clear_sets) for effect in fresh)  # they leave none
-        return sum(self.factors.get(effect.name, 0) for effect in fresh) - doubtful
+        return sum(self.factors.get(effect.name, 0) for effect in fresh)
 
     @cached_property
     def _count(self) -> int:

@@ -157,38 +157,19 @@ def test_a_pair_with_no_association_on_average_is_chosen_for_its_change():
     def sets(survey, formula):
         model = jsdm.Model(survey, "~ stress", association_formula=formula).specification
         assert formula == "~ 1" or model.association.effects == ("local",)
-        return set(model.effects[2].clear_sets)
+        return set(model.effects[2].own_sets)
 
     survey = simulated(CASES["turns"], 2_000, 0)
     assert sets(survey, "~ 1") == {("sp2", "sp3")}
     assert sets(survey, "~ x + y") == {("sp0", "sp1"), ("sp2", "sp3")}
 
 
-def test_a_pair_that_nearly_stands_out_gets_a_factor_under_narrow_priors():
-    # In 400 sites, the pair agrees at 57% of those on one side and 43% on the other: a score of 2.8.
-    rng, side = np.random.default_rng(0), np.repeat([0, 1], 200)
-    records = pd.DataFrame(rng.integers(2, size=(400, 32))).add_prefix("sp")
-    agrees = np.r_[np.arange(200) < 114, np.arange(200) < 86]
-    records["sp0"] = np.arange(400) % 2
-    records["sp1"] = np.where(agrees, records["sp0"], 1 - records["sp0"])
-    records["sp3"] = np.where(rng.random(400) < 0.85, records["sp2"], 1 - records["sp2"])
-    survey = jsdm.Survey(records, pd.DataFrame({"side": side}))
-    model = jsdm.Model(survey, "~ side", association_formula="~ side")
-    (local,) = model.specification.effects
-    assert local.clear_sets == (("sp2", "sp3"),)
-    assert ("sp0", "sp1") in local.own_sets
-    assert local.unfitted() == jsdm.Local()
-    assert "nearest to standing out" in local.method_notes()[-1]
-    assert ("sp0", "sp1") not in jsdm.Model(survey, "~ side").specification.effects[0].own_sets
-
-    graph, narrow, values = model.to_pymc(), stats.t(2, scale=0.1 / 2**0.5), np.full(1 + local.doubtful, 0.3)
-    usual = stats.norm(0, 1.5)
-    for name, clear, doubtful in (
-        ("strengths", usual.pdf(0.3), usual.pdf(0.3) * narrow.pdf(0.3) / narrow.expect(usual.pdf)),
-        ("changes", stats.t.pdf(0.3, 2, scale=0.2), narrow.pdf(0.3)),
-    ):
-        found = pm.logp(graph[f"local_own_{name}"], values).eval(mode="FAST_COMPILE").ravel()
-        np.testing.assert_allclose(found, np.log([clear] + [doubtful] * local.doubtful), atol=1e-3)
+def test_a_lone_pair_has_the_stated_priors_on_its_strength_and_its_change():
+    effects = [jsdm.Local(own_factors=[("sp0", "sp1")])]
+    graph = jsdm.Model(small_survey(), effects=effects, association_formula="~ rain").to_pymc()
+    for name, prior in ("strengths", stats.norm(0, 1.5)), ("changes", stats.t(2, scale=0.2)):
+        found = pm.logp(graph[f"local_own_{name}"], [0.3]).eval(mode="FAST_COMPILE").ravel()
+        np.testing.assert_allclose(found, [prior.logpdf(0.3)], atol=1e-6)
 
 
 def test_a_change_that_neighbours_share_changes_the_spatial_loadings():

@@ -5,12 +5,11 @@ import pandas as pd
 import pymc as pm
 import pytest
 from scipy.special import ndtr
-from scipy.stats import binom, kstest, norm, t
+from scipy.stats import binom
 from stated import small_survey, stated_fit
 
 import jsdm
 from benchmarks.pairs.communities import CASES, among, dense, pairs, surveyed
-from jsdm.model import variables
 from jsdm.model.own_sets import Scores, find_sets, joined
 from jsdm.model.patchiness import of_patterns, patchy_together
 
@@ -28,7 +27,7 @@ def local_of(community, effects=None):
 
 
 def members(local):
-    return {tuple(int(name[2:]) for name in names) for names in local.clear_sets}
+    return {tuple(int(name[2:]) for name in names) for names in local.own_sets}
 
 
 @pytest.mark.parametrize("case", ["ten_pairs", "no_coordinates"])
@@ -51,13 +50,13 @@ def test_guilds_are_found_whole_and_pairs_beside_shared_factors():
 def test_independent_species_seldom_get_a_factor(case):
     found = [local_of(made(case, seed)) for seed in range(20)]
     assert {local.factors for local in found} == {5 + 3}
-    assert sum(bool(local.clear_sets) for local in found) <= 3  # at 2%, more has a chance of 0.0006
+    assert sum(bool(local.own_sets) for local in found) <= 3  # at 2%, more has a chance of 0.0006
 
 
 def test_rare_species_that_met_by_chance_get_no_factor():
     rng = np.random.default_rng(0)
     survey = jsdm.Survey(pd.DataFrame((rng.random((300, 150)) < 0.01).astype(int)))
-    assert jsdm.Model(survey).specification.effects[0].clear_sets == ()
+    assert jsdm.Model(survey).specification.effects[0].own_sets == ()
 
 
 def test_the_number_of_factors_follows_the_records_unless_it_is_stated():
@@ -132,18 +131,10 @@ def test_a_pair_that_shares_only_a_field_gets_no_local_factor():
     assert members(local_of(community, [jsdm.Local()])) == {(0, 1), (2, 3)}
 
 
-def test_a_pair_that_nearly_stands_out_is_doubtful_and_few_others_are():
-    # At 300 sites a correlation of 0.3 is about 3.2 standard errors, and a doubtful pair needs 2.9.
-    found = [local_of(surveyed(np.random.default_rng(seed), among(30, *pairs(0.3)))) for seed in range(12)]
-    doubted = sum(("sp000", "sp001") in local.own_sets[len(local.clear_sets) :] for local in found)
-    assert doubted >= 2
-    assert sum(local.doubtful for local in found) - doubted <= 33  # Poisson, with a mean of at most 18
-
-
 def test_other_records_choose_again_and_stated_sets_stay():
     local = local_of(made("one_pair"))
     assert "pair 'sp000', 'sp001'" in "\n".join(local.describe())
-    assert local_of(made("none"), [local.unfitted()]).clear_sets == ()
+    assert local_of(made("none"), [local.unfitted()]).own_sets == ()
     stated = local_of(made("none"), [jsdm.Local(own_factors=[["sp003", "sp004"]])])
     assert members(stated) == members(stated.unfitted()) == {(3, 4)}
 
@@ -152,7 +143,7 @@ def test_gaps_in_the_records_hide_no_pair():
     rng = np.random.default_rng(0)
     survey = surveyed(rng, among(20, *pairs(0.8)), 500).survey
     survey.occurrences = survey.occurrences.mask(rng.random((500, 20)) < 0.2)
-    assert ("sp000", "sp001") in jsdm.Model(survey, "~ wet").specification.effects[-1].clear_sets
+    assert ("sp000", "sp001") in jsdm.Model(survey, "~ wet").specification.effects[-1].own_sets
 
 
 @pytest.mark.parametrize("sets", [("sp0", "sp1"), [("sp0", "sp0")], [("sp0",)], 3])
@@ -206,7 +197,7 @@ def test_species_that_each_differ_between_levels_are_no_pairs_but_a_true_pair_is
             "time": [jsdm.Temporal("level"), jsdm.Local()],
         }
         model = jsdm.Model(jsdm.Survey(records, sites, coords=("x", "y")), "~ 1", effects.get(design))
-        found += next(each for each in model.specification.effects if each.name == "local").clear_sets
+        found += next(each for each in model.specification.effects if each.name == "local").own_sets
     assert found.count(("sp0", "sp1")) >= 4
     assert len(found) - found.count(("sp0", "sp1")) <= 1  # each survey has about a 4% chance of one
 
@@ -218,7 +209,7 @@ def test_species_that_were_never_surveyed_together_are_no_pairs():
         records.iloc[:150, :10] = records.iloc[150:, 10:] = np.nan
         model = jsdm.Model(jsdm.Survey(records, survey.sites, coords=("x", "y")))
         first_half = [
-            {name < "sp010" for name in names} for names in model.specification.effects[-1].clear_sets
+            {name < "sp010" for name in names} for names in model.specification.effects[-1].own_sets
         ]
         assert all(len(halves) == 1 for halves in first_half)
 
@@ -238,7 +229,7 @@ def test_strong_factors_at_thousands_of_sites_leave_no_false_sets():
     survey = jsdm.Survey(pd.DataFrame(latent > rng.uniform(1, 4, 30)).add_prefix("sp"))
     (local,) = jsdm.Model(survey).specification.effects
     assert local.factors == 6
-    assert sum(map(len, local.clear_sets)) <= 4
+    assert sum(map(len, local.own_sets)) <= 4
 
 
 def test_a_guild_beyond_the_usual_size_is_found_once():
@@ -272,15 +263,3 @@ def test_unrelated_fields_are_seldom_paired_however_broad(decay):
 
 def test_sets_with_a_species_in_common_are_joined():
     assert joined([[0, 1], [5, 6], [2, 3], [3, 1]]) == [[5, 6], [0, 1, 2, 3]]
-
-
-def test_a_doubtful_strength_has_a_proper_prior_whose_far_tails_are_normal():
-    with pm.Model(coords={"pair": [0, 1]}):
-        prior = variables.strengths("strength", np.array([np.inf, 0.1]), "pair")
-    grid = np.linspace(-8, 8, 8_001)[:, None]
-    density = np.exp(pm.logp(prior, grid * [1, 1]).eval(mode="FAST_COMPILE"))
-    expected = norm.pdf(grid, 0, 1.5) * np.c_[np.ones(len(grid)), t.pdf(grid, 2, scale=0.1)]
-    np.testing.assert_allclose(density, expected / np.trapezoid(expected, grid, axis=0), rtol=1e-5)
-    draws = pm.draw(prior, 1_000, random_seed=0, mode="FAST_COMPILE")
-    for own, below in zip(draws.T, density.cumsum(0).T * 0.002, strict=True):
-        assert kstest(np.interp(own, grid[:, 0], below), "uniform").pvalue > 0.001

@@ -26,7 +26,7 @@ def test_it_says_what_was_fitted_and_what_the_records_chose(fit):
 def test_it_names_lone_pairs_and_still_fits_one_screen(fit):
     *others, local = fit.specification.effects
     sets = [(f"Genus species{n}", f"Genus other{n}") for n in range(40)]
-    effects = (*others, replace(local, own_factors=sets, doubtful=0))
+    effects = (*others, replace(local, own_factors=sets))
     statistics = xr.Dataset({"diverging": (("chain", "draw"), np.eye(2, 20, dtype=bool))})
     many = jsdm.Fit.from_draws(
         replace(fit.specification, effects=effects), fit.draws, sample_stats=statistics

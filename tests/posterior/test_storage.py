@@ -80,6 +80,24 @@ def test_a_checkpoint_of_format_3_still_opens_with_the_draws_that_were_added():
     np.testing.assert_allclose(surface.sel(stat="mean")[0], expected["log_odds_ratio"], atol=1e-5)
 
 
+def test_format_4_still_opens_with_its_weak_pairs():
+    # A short fit whose associations change, and its commonest weak pair. Never make it again.
+    fit, expected = jsdm.load(SAVED.with_stem("format_4")), pd.read_csv(SAVED.with_name("format_4.csv"))
+    surface = jsdm.odds_ratios(fit, [tuple(expected.loc[0, ["first", "second"]])], expected)["log_odds_ratio"]
+    np.testing.assert_allclose(surface.sel(stat="mean")[0], expected["log_odds_ratio"], atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::jsdm.ConvergenceWarning")
+def test_a_fit_with_doubtful_pairs_keeps_its_results_and_says_what_prior_they_had():
+    # Of format 3, with one clear pair and one doubtful. Never make it again.
+    fit = jsdm.load(SAVED.with_stem("format_3_doubtful"))
+    expected = pd.read_csv(SAVED.with_name("format_3_doubtful.csv"), index_col=0)
+    np.testing.assert_allclose(jsdm.correlations(fit).sel(stat="mean"), expected, atol=1e-6)
+    assert "The last 1 pair of those with a local factor only nearly stood out" in jsdm.methods(fit)
+    with pytest.raises(jsdm.InputError, match="doubtful pairs a prior that jsdm no longer has"):
+        jsdm.extend(fit, draws=5)
+
+
 @pytest.mark.filterwarnings("ignore::jsdm.ConvergenceWarning")
 def test_the_chains_of_format_1_go_on_under_their_own_priors():
     fit = jsdm.load(SAVED)

@@ -7,6 +7,7 @@ from stated import small_survey
 
 import jsdm
 from jsdm import disk
+from jsdm.posterior.fit import with_weak_pairs
 from jsdm.sampling import run
 from jsdm.sampling.checkpoint import Checkpoint
 
@@ -36,7 +37,7 @@ def history(model, short_runs, tmp_path_factory):
 
     def watched(checkpoint, fit):
         update(checkpoint, fit)
-        states.append((path.read_bytes(), fit.idata.copy(deep=True)))
+        states.append((path.read_bytes(), with_weak_pairs(fit).idata.copy(deep=True)))
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Checkpoint, "update", watched)

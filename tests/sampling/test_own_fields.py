@@ -70,7 +70,7 @@ def test_a_factor_and_its_nugget_are_one_axis(fit):
     local = next(each for each in fit.specification.effects if each.name == "local")
     assert found.sizes["axis"] == local.factors + len(local.own_factors) + 1
     loadings, apart = found["loading"].to_numpy(), ~np.eye(16, dtype=bool)
-    expected = jsdm.correlations(fit, summary=False).to_numpy()
+    expected = jsdm.correlations(fit.community.without_weak_pairs(), summary=False).to_numpy()
     np.testing.assert_allclose((loadings @ loadings.mT)[..., apart], expected[..., apart], atol=1e-6)
 
 

@@ -120,9 +120,9 @@ class Effect(ABC):
         return ()
 
     @property
-    def clear_sets(self) -> Sequence[Sequence[str]]:
-        """The first of those, which were named or stand out. Any after them are doubtful pairs."""
-        return self.own_sets
+    def has_weak_pairs(self) -> bool:
+        """Whether any other pair's noise may be correlated too, as `posterior.weak_pairs` describes."""
+        return False
 
     @property
     def lone_pairs(self) -> list[tuple[str, str]]:

@@ -1,7 +1,7 @@
 """Factors that are independent from site to site."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jsdm.errors import InputError, listed, require_count, require_known
+from jsdm.errors import InputError, listed, require_known
 from jsdm.model.effects.base import ChosenFromRecords, Effect, FactorEffect
 from jsdm.model.effects.fitted import FittedEffect, Known, Rows
 from jsdm.model.effects.spatial import Spatial
-from jsdm.model.own_factors import STRENGTH_SD, TAILS, Members
+from jsdm.model.own_factors import STRENGTH_SD, WEAK_SD, Members
 from jsdm.model.priors import SPECIES_SPREAD
 from jsdm.model.structure import Structure
 from jsdm.survey import Survey
@@ -36,6 +36,9 @@ class Local(ChosenFromRecords, FactorEffect):
     own_factors : list of lists of str, optional
         Lone pairs and guilds of species, each to have a factor of its own. By default those whose association
         stands out in the records. Name a pair that you set out to study, and it is not shrunk however weak.
+    weak_pairs : bool, optional
+        Whether any other pair may have an association of its own too, so that its interval shows the doubt.
+        By default it may, unless `own_factors` is an empty list.
     nugget : bool, optional
         Whether its factors are the nuggets of `Spatial`'s. Each factor then has a part that neighbours share
         and a part that they do not, with the same loadings but for their scale. By default they are, unless
@@ -64,11 +67,10 @@ class Local(ChosenFromRecords, FactorEffect):
     factors: int | None = None
     _: KW_ONLY
     own_factors: Sequence[Sequence[str]] | None = None
+    weak_pairs: bool | None = None
     nugget: bool | None = None
     scale: float = 0.5
     species_spread: float = SPECIES_SPREAD
-    doubtful: int = field(default=0, repr=False)
-    """How many pairs at the end of `own_factors` only nearly stood out in the search, and so are shrunk."""
 
     part_of_known = False
     always_changes = True
@@ -80,8 +82,9 @@ class Local(ChosenFromRecords, FactorEffect):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not isinstance(self.nugget, bool | None):
-            raise InputError(f"nugget= is True or False, not {self.nugget!r}.")
+        for name, value in {"weak_pairs": self.weak_pairs, "nugget": self.nugget}.items():
+            if not isinstance(value, bool | None):
+                raise InputError(f"{name}= is True or False, not {value!r}.")
         if self.own_factors is None:
             return
         given = self.own_factors if isinstance(self.own_factors, Iterable) else [self.own_factors]
@@ -92,33 +95,29 @@ class Local(ChosenFromRecords, FactorEffect):
                 f"not {self.own_factors!r:.80}."
             )
         object.__setattr__(self, "own_factors", tuple(map(tuple, sets)))
-        last_pairs = next((at for at, names in enumerate(reversed(sets)) if len(names) > 2), len(sets))
-        require_count("doubtful", self.doubtful, 0, last_pairs)
 
     def with_defaults(self, survey: Survey) -> Self:
         named = [name for names in self.own_factors or () for name in names]
         require_known(named, survey.occurrences.columns, "species in own_factors=")
-        return FactorEffect.with_defaults(self._choosing("factors", "own_factors"), survey)
+        weak = self.own_factors != () if self.weak_pairs is None else self.weak_pairs
+        filled = replace(self._choosing("factors", "own_factors"), weak_pairs=weak)
+        return FactorEffect.with_defaults(filled, survey)
 
     def with_structure(self, structure: Structure, species: pd.Index, others: list[Effect]) -> Self:
-        factors, sets, doubtful = self.factors or 0, self.own_factors, self.doubtful
+        factors, sets = self.factors or 0, self.own_factors
         if "factors" in self.chosen:
             factors = max(factors, structure.factors - sum(other.share_of(structure) for other in others))
         if "own_factors" in self.chosen:
             sets = tuple(tuple(species[members]) for members in structure.sets)
-            doubtful = structure.doubtful
-        return replace(self, factors=factors, own_factors=sets, doubtful=doubtful)
-
-    def unfitted(self) -> Self:
-        return replace(super().unfitted(), doubtful=0 if "own_factors" in self.chosen else self.doubtful)
+        return replace(self, factors=factors, own_factors=sets)
 
     @property
     def own_sets(self) -> Sequence[Sequence[str]]:
         return self.own_factors or ()
 
     @property
-    def clear_sets(self) -> Sequence[Sequence[str]]:
-        return self.own_sets[: len(self.own_sets) - self.doubtful]
+    def has_weak_pairs(self) -> bool:
+        return bool(self.weak_pairs)
 
     def method_phrase(self) -> str:
         factors = f"{counted(self.factors or 0, 'latent factor')} that varied independently from site to site"
@@ -130,20 +129,20 @@ class Local(ChosenFromRecords, FactorEffect):
         return super().enlarged(more) | ({"nugget": True} if self.nugget else {})
 
     def method_notes(self) -> list[str]:
-        pairs = "pair" if self.doubtful == 1 else counted(self.doubtful, "pair")
-        doubtful = (
-            f"The {pairs} that came nearest to standing out had such a factor, whose strength's normal "
-            "prior was multiplied by a narrow Student t density."
+        weak = (
+            "The residuals of any other pair could be correlated under a spike-and-slab prior, with two such "
+            f"partners expected for each species and a normal slab with standard deviation {WEAK_SD:g}. That "
+            "part of the posterior was approximated after sampling, from each pair's likelihood in the draws."
         )
-        return self._of_clear_sets() + [doubtful] * bool(self.doubtful)
+        return self._of_own_sets() + [weak] * self.has_weak_pairs
 
-    def _of_clear_sets(self) -> list[str]:
+    def _of_own_sets(self) -> list[str]:
         searched = "own_factors" in self.chosen
-        if self.clear_sets:
+        if self.own_sets:
             how = "chosen from the same records before sampling" if searched else "named in advance"
             return [
                 f"Each of these sets of species, {how}, also had a factor of its own, which took a share of "
-                f"their residual variance: {'; '.join(in_words(names) for names in self.clear_sets)}."
+                f"their residual variance: {'; '.join(in_words(names) for names in self.own_sets)}."
             ]
         if searched:
             return [
@@ -160,21 +159,19 @@ class Local(ChosenFromRecords, FactorEffect):
                 "each is the nugget of a spatial factor, whose loadings it shares but for their scale"
             )
         source = "the records chose" if "own_factors" in self.chosen else "stated"
-        if self.clear_sets:
+        if self.own_sets:
             lines.append(
                 f"{source}: a factor of its own, with strength ~ Normal(0, {STRENGTH_SD:g}), for each of"
             )
             lines += [
-                f"  {'pair' if len(names) == 2 else 'guild'} {listed(names, 12)}" for names in self.clear_sets
+                f"  {'pair' if len(names) == 2 else 'guild'} {listed(names, 12)}" for names in self.own_sets
             ]
         elif "own_factors" in self.chosen:
             lines.append("no lone pair or guild stands out in the records")
-        if self.doubtful:
+        if self.has_weak_pairs:
             lines.append(
-                f"doubtful, so with strength ~ Normal(0, {STRENGTH_SD:g}) × StudentT({TAILS}, 0, a narrow "
-                "scale), and any changes ~ that StudentT:"
+                f"any other pair may be weak, about two a species: correlation ~ Normal(0, {WEAK_SD:g})"
             )
-            lines += [f"  pair {listed(names)}" for names in self.own_sets[-self.doubtful :]]
         return lines
 
     @property
@@ -200,7 +197,7 @@ class Local(ChosenFromRecords, FactorEffect):
         if not self.own_factors:
             return shared
         members = Members.of(self.own_factors, survey.occurrences.columns)
-        return add.with_own_factors(shared, members, self.doubtful)
+        return add.with_own_factors(shared, members)
 
     def fitted(self, survey: Survey, arrays: xr.Dataset, draws: xr.Dataset) -> FittedEffect:
         return _FittedLocal(self, survey, arrays, draws)
