@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist
 from scipy.special import log_ndtr
-from scipy.stats import gmean, kstest
+from scipy.stats import gmean, kstest, truncnorm
 
 import jsdm
 
@@ -46,6 +46,18 @@ def coefficients(rng: np.random.Generator, effects: np.ndarray, added_variance: 
     beta = (mean[:, None] + spread[:, None] * departures) * sd / gmean(sd)
     beta[0] -= effects.mean(0)
     return beta
+
+
+def weak_pairs(rng: np.random.Generator, lone: bool) -> np.ndarray:
+    """The noise's correlations, from their prior. With `lone`, the first pair has a factor instead."""
+    shape = SPECIES, SPECIES
+    found = np.triu(
+        truncnorm.rvs(-2, 2, 0, 0.45, shape, random_state=rng) * (rng.random(shape) < 0.2 / 1.2), 1
+    )
+    found[0, 1] *= not lone
+    found += found.T
+    taken = np.abs(found).sum(1)  # of each species' noise, which must be at most 90%
+    return np.eye(SPECIES) + found / np.maximum(np.maximum.outer(taken, taken) / 0.9, 1)
 
 
 def community(template: jsdm.Model, rng: np.random.Generator) -> tuple[np.ndarray, dict[str, float]]:
@@ -79,10 +91,11 @@ def community(template: jsdm.Model, rng: np.random.Generator) -> tuple[np.ndarra
     effects = factors @ loadings + own
     beta = coefficients(rng, effects, added_variance)
     fixed = specification.design.matrix @ beta
-    records = fixed + effects + noise * rng.normal(size=fixed.shape) > 0
+    weak = weak_pairs(rng, lone=len(specification.effects) == 1)
+    records = fixed + effects + noise * rng.multivariate_normal(np.zeros(SPECIES), weak, SITES) > 0
 
     sd = np.sqrt((loadings**2).sum(0) + patches_variance + noise**2)
-    rho = loadings[:, 0] @ loadings[:, 1] / (sd[0] * sd[1])
+    rho = (loadings[:, 0] @ loadings[:, 1] + weak[0, 1] * noise[0] * noise[1]) / (sd[0] * sd[1])
     return records.astype(int), truth | {
         "local scale": scales[0],
         "intercept": beta[0, 0],

@@ -33,7 +33,7 @@ def small_model() -> jsdm.Model:
         [
             jsdm.Spatial(2),
             jsdm.Patches(),
-            jsdm.Local(2, nugget=True, own_factors=[("sp0", "sp1")]),
+            jsdm.Local(2, nugget=True, own_factors=[("sp0", "sp1")], weak_pairs=False),
         ],
     )
 

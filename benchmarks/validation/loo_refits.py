@@ -29,7 +29,7 @@ CASES = {
     "many": lambda: (simulated(150, 150, False, seed=2), "~ heat", 8, 2),
     "crowded": lambda: (simulated(60, 300, False, seed=2), "~ heat", 6, 4),
 }
-EFFECTS = (jsdm.Local(6),)  # stated, since bridges need the same model in every fit
+EFFECTS = (jsdm.Local(6, weak_pairs=False),)  # stated, since bridges need the same model in every fit
 SAMPLING = {"chains": 2, "draws": 1_000, "cores": 1, "progress": False}
 
 
