@@ -37,7 +37,8 @@ def history(model, short_runs, tmp_path_factory):
 
     def watched(checkpoint, fit):
         update(checkpoint, fit)
-        states.append((path.read_bytes(), with_weak_pairs(fit).idata.copy(deep=True)))
+        opened = with_weak_pairs(fit) if fit.draws.sizes["draw"] else fit
+        states.append((path.read_bytes(), opened.idata.copy(deep=True)))
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Checkpoint, "update", watched)
