@@ -159,12 +159,12 @@ def _conditions(source: Any, visits: pd.DataFrame) -> pd.DataFrame:
 def _at_sites(fit: Fit, family: Detections, latent: Latent, progress: bool) -> tuple[np.ndarray, ...]:
     """The chances (site, species) of detection and of presence, and the share occupied (species, draw)."""
     survey, rows, values = fit.survey, latent.rows(), family.values(fit.draws)
-    records = family.records(survey).T
+    records, draws = family.records(survey).T, fit.draws
     (found, present), total = np.empty((2, *records.shape)), np.zeros((len(records), latent.n_draws))
 
     def fill(sites: slice) -> None:
         h = latent.at(rows[sites]).standardised()
-        _, missed = family.parameters_as_fitted(values, fit.draws, survey, sites)
+        _, missed = family.parameters_as_fitted(values, draws, survey, sites)
         chances = np.where(
             records[:, sites, None] > 0, 1, expit(normal_log_cdf(h) + missed - normal_log_cdf(-h))
         )

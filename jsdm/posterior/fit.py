@@ -221,7 +221,7 @@ def with_weak_pairs(fit: Fit) -> Fit:
     if fit.survey.occurrences.shape[1] < 2 or not any(x.has_weak_pairs for x in fit.specification.effects):
         return fit
     idata = fit.idata.copy()
-    idata[_WEAK_PAIRS] = draw_weak_pairs(fit.community.without_weak_pairs())
+    idata[_WEAK_PAIRS] = draw_weak_pairs(fit.community)
     return replace(fit, idata=idata)
 
 
